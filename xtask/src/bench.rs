@@ -41,6 +41,7 @@ pub async fn run(binary: &Path) -> Result<()> {
     in_chat(binary, &model).await?;
     restart(binary).await;
     crowd(binary).await?;
+    crate::schedule::run(binary).await?;
     crate::memory::recall(binary).await?;
     crate::memory::speed(binary).await?;
     row("Binary size", binary.metadata()?.len() as f64 / 1_048_576.0, None, "MiB");
@@ -199,7 +200,7 @@ async fn idle_mib(daemon: &Daemon) -> Result<f64> {
     memory_mib(daemon, "VmRSS")
 }
 
-fn memory_mib(daemon: &Daemon, field: &str) -> Result<f64> {
+pub fn memory_mib(daemon: &Daemon, field: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process.pid().as_raw_nonzero()))?;
     let kib = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
     Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
@@ -211,7 +212,8 @@ pub fn median_ms(mut times: Vec<Duration>) -> f64 {
 }
 
 pub fn row(name: &str, value: f64, target: Option<f64>, unit: &str) {
-    let shown = (value * 10.0).round() / 10.0;
+    let scale = if value < 1.0 { 100.0 } else { 10.0 };
+    let shown = (value * scale).round() / scale;
     match target {
         Some(target) => println!(
             "| {name} | {shown} {unit} | {target} {unit} | {} |",

@@ -2,6 +2,7 @@
 
 mod bench;
 mod memory;
+mod schedule;
 
 use std::path::Path;
 use std::process::Command;
@@ -11,9 +12,11 @@ use serde_json::Value;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    match std::env::args().nth(1).as_deref() {
-        Some("bench") => bench::run(Path::new(&build_release()?)).await,
-        _ => bail!("usage: cargo xtask bench"),
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["bench"] => bench::run(Path::new(&build_release()?)).await,
+        ["bench", "schedule"] => schedule::run(Path::new(&build_release()?)).await,
+        _ => bail!("usage: cargo xtask bench [schedule]"),
     }
 }
 

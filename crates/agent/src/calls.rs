@@ -3,7 +3,10 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use banto_core::text::preview;
-use banto_core::{Approval, Arguments, Call, Concern, Effect, Event, Halt, Origin, Step, ToolCall, ToolResult};
+use banto_core::{
+    Approval, Arguments, Call, Concern, Effect, Event, Halt, NOTHING_TO_SAY, Origin, Step, ToolCall, ToolResult,
+    worth_saying,
+};
 
 use crate::gate::{self, Situation, Verdict};
 use crate::turn::Turn;
@@ -48,18 +51,15 @@ impl Turn<'_> {
             (Err(why), _) => return Ok(Attempt::NotRun(why)),
             (_, Arguments::Broken(why)) => return Ok(Attempt::NotRun(format!("The call was not run, because {why}."))),
         };
-        if !gate::may_use(&self.run.person, tool.effects()) {
-            return self.refuse(key, call, gate::ADMINS_ONLY.into()).await;
+        let name = tool.spec().name;
+        if !gate::may_use(self.run, &name, tool.as_ref()) {
+            return self.refuse(key, call, gate::not_theirs(self.run, &name, tool.as_ref())).await;
         }
-        let (run, place) = (self.run.id.clone(), self.run.place.clone());
-        let about = Call {
-            key: format!("{run}/{key}"),
-            run,
-            person: self.run.person.clone(),
-            audience: self.audience.clone(),
-            place,
-            marked: self.is_marked(),
-        };
+        let is_silence = |text: &str| !text.trim().is_empty() && worth_saying(text).is_none();
+        if self.run.duty().is_some() && arguments.get("text").and_then(|text| text.as_str()).is_some_and(is_silence) {
+            return Ok(Attempt::NotRun(format!("Nothing to say needs no call. Reply {NOTHING_TO_SAY}.")));
+        }
+        let about = Call::new(self.run, key, self.audience.clone(), self.is_marked());
         let concerns = match tool.concerns(arguments, &about).await {
             Ok(concerns) => concerns,
             Err(why) => return Ok(Attempt::NotRun(why)),
@@ -77,7 +77,7 @@ impl Turn<'_> {
         let mut origin = Origin {
             untrusted: web || has(Effect::ReadsUntrusted),
             private: has(Effect::ReadsPrivate),
-            remembered: has(Effect::Remembers),
+            remembered: has(Effect::Remembers) || has(Effect::Schedules),
             web,
             unlocks: Vec::new(),
         };
@@ -97,6 +97,7 @@ impl Turn<'_> {
         for (index, concern) in concerns.iter().enumerate() {
             let situation = Situation {
                 run: self.run,
+                audience: &self.audience,
                 marked: self.is_marked(),
                 holds_private: self.context.has_private(),
                 link_sources: self.context.link_sources(),

@@ -1,9 +1,7 @@
 //! The one place that allows, refuses or asks about a tool call. It goes by who is asking and by where the context
 //! came from, never by what any text says.
 
-use banto_core::{Concern, Effect, Lane, Notice, Person, Question, Role, Run, ToolCall, notice};
-
-pub(crate) const ADMINS_ONLY: &str = "Refused: only admins may use tools that read private data, run commands or change anything. An admin can ask for this.";
+use banto_core::{Audience, Concern, Duty, Effect, Lane, Notice, Question, Role, Run, Tool, ToolCall, notice};
 
 pub(crate) enum Verdict {
     Allow,
@@ -14,6 +12,7 @@ pub(crate) enum Verdict {
 
 pub(crate) struct Situation<'a> {
     pub run: &'a Run,
+    pub audience: &'a Audience,
     /// Untrusted text is in the context, so the call may be that text's idea.
     pub marked: bool,
     pub holds_private: bool,
@@ -21,24 +20,61 @@ pub(crate) struct Situation<'a> {
     pub skip_permissions: bool,
 }
 
-pub(crate) fn may_use(person: &Person, effects: &[Effect]) -> bool {
-    effects.iter().all(|effect| match person.role {
+pub(crate) fn may_use(run: &Run, name: &str, tool: &dyn Tool) -> bool {
+    let is_ordinary = tool.effects().iter().all(|effect| match run.person.role {
         Role::Admin => true,
         Role::System => matches!(effect, Effect::ReadsWeb | Effect::Remembers | Effect::Posts),
-        Role::Member | Role::Guest => matches!(effect, Effect::ReadsWeb | Effect::Remembers),
-    })
+        Role::Member => matches!(effect, Effect::ReadsWeb | Effect::Remembers | Effect::Schedules),
+        Role::Guest => matches!(effect, Effect::ReadsWeb | Effect::Remembers),
+    });
+    let Some(duty) = run.duty() else { return is_ordinary };
+    let is_declared = duty.declares(name) || tool.aliases().iter().any(|alias| duty.declares(alias));
+    is_declared || tool.effects().is_empty() || (is_ordinary && duty.has_default_tools())
+}
+
+/// Why [`may_use`] said no.
+pub(crate) fn not_theirs(run: &Run, name: &str, tool: &dyn Tool) -> String {
+    match run.duty() {
+        Some(_) => format!("Refused: this job does not declare {name}. Its owner can add that to its `tools`."),
+        None if tool.effects() == [Effect::Schedules] => {
+            "Refused: only admins and members may schedule. The operator can list this person in MEMBER_USER_IDS.".into()
+        }
+        None => "Refused: only admins may use tools that read private data, run commands or change anything. An admin can ask for this.".into(),
+    }
 }
 
 pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -> Verdict {
     let Some(reason) = reason_to_ask(situation, concern) else { return Verdict::Allow };
-    let (is_admin, why) = (situation.run.person.is_admin(), &reason.english);
-    match (is_admin, situation.run.lane) {
-        (true, _) if situation.skip_permissions => Verdict::Allow,
-        (true, Lane::Interactive | Lane::Control) => Verdict::Ask(question(call, concern, &reason, situation.marked)),
-        (true, Lane::Background) => Verdict::Refuse(format!(
+    let (run, why) = (situation.run, &reason.english);
+    let unattended = || {
+        Verdict::Refuse(format!(
             "Refused: this needs approval, which a background run cannot wait for. {why} An admin can ask for it in a chat."
-        )),
-        (false, _) => Verdict::Refuse(format!("Refused: this needs an admin. {why} /new starts a clean conversation.")),
+        ))
+    };
+    match (run.duty(), run.person.is_admin(), run.lane) {
+        (Some(duty), ..) if is_part_of(duty, situation, call, concern) => Verdict::Allow,
+        (Some(_), ..) => unattended(),
+        (None, true, _) if situation.skip_permissions => Verdict::Allow,
+        (None, true, Lane::Interactive | Lane::Control) => {
+            Verdict::Ask(question(call, concern, &reason, situation.marked))
+        }
+        (None, true, Lane::Background) => unattended(),
+        (None, false, _) => {
+            Verdict::Refuse(format!("Refused: this needs an admin. {why} /new starts a clean conversation."))
+        }
+    }
+}
+
+/// Whether this is just what the job was given the tool for, so that it goes ahead even after outside text.
+fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Concern) -> bool {
+    match concern {
+        Concern::SendsOutward | Concern::ChangesJobs => true,
+        // The default tools do not go so far as to carry a DM's memories to a channel.
+        Concern::SendsElsewhere { .. } => {
+            let is_public = matches!(situation.audience, Audience::Everyone | Audience::Group(_));
+            is_public || !situation.holds_private || duty.declares(&call.name)
+        }
+        _ => false,
     }
 }
 
@@ -82,6 +118,8 @@ fn was_supplied(url: &str, sources: &[&str]) -> bool {
 
 fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -> Question {
     let whole_call = call.to_string();
+    let any_call =
+        |what| (what, &whole_call, format!("any call of {}", call.name), format!("any call of {}", call.name));
     let (what, subject, conversation_rule, always_rule) = match concern {
         Concern::Unsandboxed { command, workspace, .. } => {
             let what =
@@ -131,13 +169,10 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
             )
         }
         Concern::ChangesMemory => {
-            let rule = format!("any call of {}", call.name);
-            (
-                notice!("Change memory that others share?", "他の人と共有する記憶を変更しますか?"),
-                &whole_call,
-                rule.clone(),
-                rule,
-            )
+            any_call(notice!("Change memory that others share?", "他の人と共有する記憶を変更しますか?"))
+        }
+        Concern::ChangesJobs => {
+            any_call(notice!("Make this change to the schedule?", "スケジュールをこのように変更しますか?"))
         }
         Concern::Restarts => (
             notice!("Restart banto?", "banto を再起動しますか?"),
@@ -150,13 +185,7 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
             (notice!("Turn {name} on?", "{name} をオンにしますか?"), &whole_call, rule.clone(), rule)
         }
         Concern::SendsOutward => {
-            let rule = format!("any call of {}", call.name);
-            (
-                notice!("Make this call to an outside service?", "外部サービスに対してこの操作を行いますか?"),
-                &whole_call,
-                rule.clone(),
-                rule,
-            )
+            any_call(notice!("Make this call to an outside service?", "外部サービスに対してこの操作を行いますか?"))
         }
     };
     // The bar marks every line as the model's, so that none can pass for banto's own.

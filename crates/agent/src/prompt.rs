@@ -37,16 +37,11 @@ impl Prompt {
 
     /// The time goes with each message and is stored with it, which leaves all earlier text unchanged.
     pub(crate) fn message(&self, run: &Run, with_time: bool) -> String {
-        match Timestamp::from_millisecond(run.input.sent_at.unwrap_or(run.created_at)) {
-            Ok(time) if with_time => {
-                format!(
-                    "{}\n\n[Sent {}]",
-                    run.input.text,
-                    time.to_zoned_datetime(self.zone.clone()).strftime("%a %F %H:%M %Q")
-                )
-            }
-            _ => run.input.text.clone(),
-        }
+        let time = Timestamp::from_millisecond(run.input.sent_at.unwrap_or(run.created_at)).ok().filter(|_| with_time);
+        let time = time
+            .map(|time| time.to_zoned_datetime(self.zone.clone()).strftime("\n\n[Sent %a %F %H:%M %Q]").to_string());
+        let note = run.duty().map(|duty| format!("\n\n[{}]", duty.note));
+        [run.input.text.clone()].into_iter().chain(time).chain(note).collect()
     }
 
     /// A missing or blank file is `None`. One that cannot be read is an error, since the rules must not lapse unseen.

@@ -6,6 +6,7 @@ use banto_core::{Run, Shelf, Tool, ToolSpec};
 
 use crate::gate;
 
+#[derive(Clone)]
 pub struct Toolbox {
     /// In a fixed order, which keeps the prompt's prefix cacheable.
     pub tools: Vec<Arc<dyn Tool>>,
@@ -28,7 +29,7 @@ impl Toolbox {
         self.tools.iter().for_each(|tool| offered.add(tool.clone()));
         let mut catalogues = Vec::new();
         for shelf in &self.shelves {
-            let Some((catalogue, loader)) = shelf.catalogue(&run.person) else { continue };
+            let Some((catalogue, loader)) = shelf.catalogue(run) else { continue };
             catalogues.push(catalogue);
             offered.add(loader);
             offered.shelves.push(shelf.as_ref());
@@ -70,7 +71,7 @@ impl Offered<'_> {
     fn add(&mut self, tool: Arc<dyn Tool>) {
         let spec = tool.spec();
         let name = spec.name.clone();
-        if gate::may_use(&self.run.person, tool.effects()) && tool.suits(self.run) {
+        if gate::may_use(self.run, &name, tool.as_ref()) && tool.suits(self.run) {
             self.specs.push(spec);
         }
         self.known.push((name, tool));

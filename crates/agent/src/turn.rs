@@ -98,9 +98,14 @@ impl<'a> Turn<'a> {
         let (mut refused_size, mut shrinks) = (None, 0);
         loop {
             let messages = self.messages_that_fit(refused_size).await?;
-            let schema = self.run.input.schema.as_ref();
-            let request =
-                Request { system: &self.system, messages: &messages, tools: &self.tools.specs, schema, hidden: false };
+            let request = Request {
+                system: &self.system,
+                messages: &messages,
+                tools: &self.tools.specs,
+                schema: self.run.input.schema.as_ref(),
+                hidden: false,
+                may_be_empty: self.run.duty().is_some(),
+            };
             match self.agent.model.complete(request, self.host).await {
                 Err(ModelError::TooLong { window, .. }) if shrinks < MAX_SHRINKS => {
                     refused_size = Some(request.tokens().min(window.unwrap_or(u64::MAX)));

@@ -1,7 +1,7 @@
 //! Wires the crates together.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use banto_agent::{Agent, AgentConfig, Prompt, Toolbox};
 use banto_chat::{Chat, Parts, Service};
@@ -10,14 +10,16 @@ use banto_memory::{Evaluator, Memory, Remembering, Tidy};
 use banto_models::{Embeddings, ModelSpec, Models};
 use banto_net::Client;
 use banto_runtime::{Controls, RestartCheck, Runtime, Scope, Setup};
+use banto_schedule::{Hushed, Jobs, Task};
 use banto_store::Store;
 use banto_tools::{Skills, Workspace};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::commands::ModelCheck;
 use crate::config::Config;
 use crate::fault::Fault;
+use crate::surroundings::Configured;
 use crate::terminal;
 
 /// The models to use, and the client that reaches them.
@@ -43,11 +45,16 @@ impl ModelChoice {
         Ok(Some(Self { client, specs }))
     }
 
-    /// These, and the evaluator's if that is another.
+    /// These, and the evaluator's and the heartbeat's if those are others.
     pub fn every_spec(&self, config: &Config) -> Vec<ModelSpec> {
-        let keepers = config.models.evaluator_specs(&self.specs);
-        let others = keepers.into_iter().filter(|keeper| self.specs.iter().all(|spec| !spec.is_same(keeper)));
-        self.specs.iter().cloned().chain(others).collect()
+        let mut specs = self.specs.clone();
+        for helper in [config.models.evaluator_specs(&self.specs), config.models.heartbeat_specs(&self.specs)].concat()
+        {
+            if specs.iter().all(|spec| !spec.is_same(&helper)) {
+                specs.push(helper);
+            }
+        }
+        specs
     }
 
     pub async fn require(config: &Config) -> Result<Self, Fault> {
@@ -59,11 +66,56 @@ impl ModelChoice {
     }
 }
 
+/// All that needs no model and no worker.
+pub struct Services {
+    pub controls: Arc<Controls>,
+    pub memory: Arc<Memory>,
+    pub jobs: Arc<Jobs>,
+    chat: Option<Arc<Chat>>,
+    tools: Toolbox,
+}
+
+impl Services {
+    /// Only the daemon has a `restart` check.
+    pub fn new(config: &Config, store: &Store, client: &Client, restart: Option<RestartCheck>) -> Self {
+        let (workspace, controls) = (workspace(config), Arc::new(Controls::new(store.clone(), restart)));
+        let parts = Parts {
+            client: client.clone(),
+            store: store.clone(),
+            controls: controls.clone(),
+            workspace: workspace.clone(),
+            lang: config.lang,
+            zone: config.zone.clone(),
+        };
+        let (chat, memory) = (Chat::new(&config.chat, parts), memory(config, store, client));
+        let of_chat = chat.as_ref().map(Chat::tools).unwrap_or_default();
+        let mut tools = [config.tools.tools(&workspace, client), memory.tools(), of_chat].concat();
+        let servers = config.tools.mcp_servers(&workspace, client);
+        let (tools_so_far, names) = (tools.clone(), OnceLock::new());
+        let surroundings =
+            Configured { chat: config.chat.clone(), tools: tools_so_far, names, servers: servers.clone() };
+        let jobs = Arc::new(Jobs {
+            config: config.schedule.clone(),
+            store: store.clone(),
+            home: config.home.0.clone(),
+            zone: config.zone.clone(),
+            lang: config.lang,
+            redactor: config.redactor.clone(),
+            surroundings: Arc::new(surroundings),
+            changed: Notify::new(),
+        });
+        tools.push(jobs.tool());
+        let tools = Toolbox { tools, shelves: vec![Arc::new(Skills::new(workspace)), Arc::new(servers)] };
+        Self { controls, memory, jobs, chat, tools }
+    }
+}
+
 /// A runtime with its worker going, and in the daemon the chat platforms too.
 pub struct App {
     pub runtime: Arc<Runtime>,
     pub controls: Arc<Controls>,
     pub memory: Arc<Memory>,
+    pub jobs: Arc<Jobs>,
     pub chat: Option<Service>,
     scope: Scope,
     stop: oneshot::Sender<()>,
@@ -72,23 +124,15 @@ pub struct App {
 
 impl App {
     pub async fn start(config: &Config, models: ModelChoice, scope: Scope) -> Result<Self, Fault> {
-        let (workspace, store, is_daemon) = (workspace(config), open_store(config).await?, scope == Scope::Everything);
-        let controls = Arc::new(Controls::new(store.clone(), is_daemon.then(|| restart_check(config))));
-        let parts = Parts {
-            client: models.client.clone(),
-            store: store.clone(),
-            controls: controls.clone(),
-            workspace: workspace.clone(),
-            lang: config.lang,
-            zone: config.zone.clone(),
-        };
-        let chat = Chat::new(&config.chat, parts);
+        let (store, is_daemon) = (open_store(config).await?, scope == Scope::Everything);
+        let services = Services::new(config, &store, &models.client, is_daemon.then(|| restart_check(config)));
+        let engines = engines(config, &models, &services);
+        let Services { controls, memory, jobs, chat, .. } = services;
         let main_model = models.specs.first().map(|spec| spec.name.clone());
-        let memory = memory(config, &store, &models.client);
         let setup = Setup {
             store,
             config: config.runtime.clone(),
-            engines: engines(config, &models, &memory, chat.as_ref()),
+            engines,
             scope,
             provides: config.pinning_flags(main_model.as_ref()).map(|(_, flag)| flag).collect(),
             locks: config.home.locks(),
@@ -96,7 +140,7 @@ impl App {
             zone: config.zone.clone(),
             redactor: config.redactor.clone(),
             model: main_model.map(|name| name.to_string()).unwrap_or_default(),
-            skills: Some(Arc::new(Skills::new(workspace))),
+            skills: Some(Arc::new(Skills::new(workspace(config)))),
             controls: controls.clone(),
             // Someone at a terminal sees their own failures.
             report_to: config.chat.report_place().filter(|_| is_daemon),
@@ -107,7 +151,7 @@ impl App {
         let chat = chat.filter(|_| is_daemon).map(|chat| Service::start(&chat, &runtime));
         let (stop, stopped) = oneshot::channel();
         let worker = tokio::spawn(runtime.clone().work(async { stopped.await.unwrap_or_default() }));
-        Ok(Self { runtime, controls, memory, chat, scope, stop, worker })
+        Ok(Self { runtime, controls, memory, jobs, chat, scope, stop, worker })
     }
 
     /// Gives runs and then their messages a moment to finish, hands the rest back, and closes the database.
@@ -126,28 +170,24 @@ impl App {
     }
 }
 
-fn engines(
-    config: &Config,
-    models: &ModelChoice,
-    memory: &Arc<Memory>,
-    chat: Option<&Arc<Chat>>,
-) -> HashMap<RunKind, Arc<dyn Engine>> {
-    let keepers = config.models.evaluator_specs(&models.specs);
+fn engines(config: &Config, models: &ModelChoice, services: &Services) -> HashMap<RunKind, Arc<dyn Engine>> {
+    let (memory, keepers) = (&services.memory, config.models.evaluator_specs(&models.specs));
     let unthinking = keepers.iter().cloned().map(ModelSpec::without_thinking).collect();
     let connect = |specs| Arc::new(Models::new(specs, &models.client));
-    let engines: [(RunKind, Arc<dyn Engine>); 4] = [
-        (
-            RunKind::chat(),
-            Arc::new(Remembering { engine: Arc::new(agent(config, models, memory, chat)), memory: memory.clone() }),
-        ),
+    let main = Arc::new(agent(config, connect(models.specs.clone()), services));
+    let heartbeat = Arc::new(agent(config, connect(config.models.heartbeat_specs(&models.specs)), services));
+    let engines: [(RunKind, Arc<dyn Engine>); 6] = [
+        (RunKind::chat(), Arc::new(Remembering { engine: main.clone(), memory: memory.clone() })),
+        (Task::Job.kind(), Arc::new(Hushed(main))),
+        (Task::Heartbeat.kind(), Arc::new(Hushed(heartbeat))),
         (RunKind::evaluate(), Arc::new(Evaluator { memory: memory.clone(), model: connect(keepers) })),
-        (Tidy::kind(), Arc::new(Tidy { memory: memory.clone(), model: connect(unthinking), lang: config.lang })),
+        (RunKind::tidy(), Arc::new(Tidy { memory: memory.clone(), model: connect(unthinking), lang: config.lang })),
         (
             ModelCheck::kind(),
             Arc::new(ModelCheck(ModelChoice { client: models.client.clone(), specs: models.every_spec(config) })),
         ),
     ];
-    engines.into_iter().chain(chat.map(Chat::engine)).collect()
+    engines.into_iter().chain(services.jobs.engines()).chain(services.chat.as_ref().map(Chat::engine)).collect()
 }
 
 pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {
@@ -163,25 +203,16 @@ pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {
     })
 }
 
-fn agent(config: &Config, models: &ModelChoice, memory: &Arc<Memory>, chat: Option<&Arc<Chat>>) -> Agent {
-    let workspace = workspace(config);
+fn agent(config: &Config, model: Arc<Models>, services: &Services) -> Agent {
     // A history that one run's budget cannot pay for would fail every turn, so it is compacted before that.
     let affordable = config.runtime.budgets.run.tokens.0.map_or(u64::MAX, |tokens| tokens / 2);
     Agent {
         config: AgentConfig { token_budget: config.agent.token_budget.min(affordable), ..config.agent.clone() },
-        model: Arc::new(Models::new(models.specs.clone(), &models.client)),
+        model,
         prompt: prompt(config),
-        tools: Toolbox {
-            tools: [
-                config.tools.tools(&workspace, &models.client),
-                memory.tools(),
-                chat.map(Chat::tools).unwrap_or_default(),
-            ]
-            .concat(),
-            shelves: config.tools.shelves(&workspace, &models.client),
-        },
-        memory: Some(memory.clone()),
-        venue: chat.map(|chat| chat.clone() as Arc<dyn Venue>),
+        tools: services.tools.clone(),
+        memory: Some(services.memory.clone()),
+        venue: services.chat.clone().map(|chat| chat as Arc<dyn Venue>),
     }
 }
 

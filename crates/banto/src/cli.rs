@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{MemoryCommand, People};
+use crate::commands::{MemoryCommand, People, ScheduleCommand};
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -40,7 +40,7 @@ pub enum Command {
     Chat(Chat),
     /// Ask one thing; only the reply goes to stdout
     Ask(Ask),
-    /// Run the daemon: Discord, Slack and the HTTP API
+    /// Run the daemon: Discord, Slack, the scheduler and the HTTP API
     Serve(Serve),
     /// Set up a model, Discord or Slack, and save that in the home
     Init(Init),
@@ -61,6 +61,9 @@ pub enum Command {
     Memory(MemoryCommand),
     /// List the people whom banto knows, link their accounts, or forget one
     People(People),
+    /// Add, list and run reminders and jobs, and see what happened each time
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// List, show and check skills
     #[command(subcommand)]
     Skills(SkillsCommand),
@@ -140,7 +143,7 @@ pub enum Runs {
         /// How many
         #[arg(long, default_value_t = 20, value_name = "N")]
         limit: u32,
-        /// Also those that keep memory up to date
+        /// Also those that keep memory up to date, and the scheduler's reports
         #[arg(long)]
         all: bool,
         #[command(flatten)]

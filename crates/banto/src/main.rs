@@ -7,6 +7,7 @@ mod config;
 mod fault;
 mod home;
 mod logs;
+mod surroundings;
 mod terminal;
 
 use std::process::ExitCode;

@@ -14,19 +14,28 @@ const MAX_LINKS: usize = 3;
 const MAX_FILES: usize = 10;
 const MAX_IMAGES: usize = 4;
 const THREAD_MESSAGES: usize = 20;
+const SCHEDULED_POSTS: u32 = 3;
 const PASTE_TOKENS: u64 = 8_000;
 const QUOTE_TOKENS: u64 = 1_000;
 
 #[async_trait]
 impl Venue for Chat {
     async fn brief(&self, run: &Run, host: &dyn Host) -> Result<Briefing, Halt> {
-        let station = run.place.as_ref().and_then(|place| self.locate(place));
-        let (Some((station, _)), Some(origin)) = (station, Origin::of(run)) else { return Ok(Briefing::default()) };
+        let Some((station, address)) = run.place.as_ref().and_then(|place| self.locate(place)) else {
+            return Ok(Briefing::default());
+        };
+        let mut writer = Writer { chat: self, station, run, briefing: Briefing::default() };
+        let Some(origin) = Origin::of(run) else {
+            if matches!(run.audience, Audience::Channel { .. } | Audience::Group(_)) {
+                writer.note_audience(&station.platform.channel(&address.channel).await.unwrap_or_default()).await;
+            }
+            return Ok(writer.briefing);
+        };
         let message = &origin.message;
         // Where others read too, an admin may be the next to speak.
-        let untrusted = !message.is_direct && !run.person.is_admin();
-        let mut writer = Writer { chat: self, station, run, briefing: Briefing { untrusted, ..Briefing::default() } };
+        writer.briefing.untrusted = !message.is_direct && !run.person.is_admin();
         writer.heading(message).await;
+        writer.scheduled_posts().await;
         // A link in a typed command only names a message.
         if !shorthand::is_typed(&run.input.text) {
             writer.quotes(&origin).await;
@@ -46,7 +55,7 @@ impl Venue for Chat {
     fn shorthand(&self, run: &Run, answer: &str) -> Option<Shorthand> {
         self.locate(run.place.as_ref()?)?;
         let (rest, lines) = shorthand::read(answer);
-        let feeds_back = lines.iter().any(|line| line.action.is_a_look());
+        let feeds_back = lines.iter().any(|line| line.feeds_back);
         (!lines.is_empty()).then(|| Shorthand { rest, calls: lines.into_iter().map(Line::call).collect(), feeds_back })
     }
 }
@@ -63,9 +72,14 @@ impl Writer<'_> {
         self.briefing.text.extend([text, "\n"]);
     }
 
-    /// Text from someone other than the asker. It cannot close its own tag.
+    /// Text from someone other than the asker.
     fn tagged(&mut self, tag: &str, attributes: &str, text: &str, by: &str) {
         self.briefing.untrusted |= !self.chat.config.is_admin(self.station, by);
+        self.enclose(tag, attributes, text);
+    }
+
+    /// The text cannot close its own tag.
+    fn enclose(&mut self, tag: &str, attributes: &str, text: &str) {
         let text = clip_middle(text, QUOTE_TOKENS).replace("</", "</ ");
         self.line(&format!("<{tag}{attributes}>\n{text}\n</{tag}>"));
     }
@@ -80,7 +94,10 @@ impl Writer<'_> {
             Some(channel) => format!("#{} (id {id})", plain(&channel.name)),
         };
         let (title, name) = (platform.limits().title, plain(&platform.name_of(&message.author).await));
-        self.note_who_is_here(&name, channel.as_ref()).await;
+        let _ = self.chat.store.introduce(&self.run.person.id, &name).await;
+        if let Some(channel) = &channel {
+            self.note_audience(channel).await;
+        }
         self.line(&format!("[{title}, {place}. From {name} (id {})]", message.author.id));
         if let Some(channel) = channel.filter(|channel| self.chat.config.inject_topic && !channel.topic.is_empty()) {
             self.tagged("channel-topic", " note=\"keep to it here\"", &channel.topic, &channel.topic_by);
@@ -88,13 +105,27 @@ impl Writer<'_> {
     }
 
     /// If this is not stored, the run keeps its narrower audience.
-    async fn note_who_is_here(&mut self, name: &str, channel: Option<&Channel>) {
+    async fn note_audience(&mut self, channel: &Channel) {
         let (store, platform) = (&self.chat.store, self.station.name);
-        let _ = store.introduce(&self.run.person.id, name).await;
-        let Some(Channel { id, group: Some(group), is_open, .. }) = channel else { return };
+        let Channel { id, group: Some(group), is_open, .. } = channel else { return };
         let (id, group) = (format!("{platform}:{id}"), format!("{platform}:{group}"));
         let audience = if *is_open { Audience::Group(group) } else { Audience::Channel { id, group: Some(group) } };
         self.briefing.audience = store.set_audience(&self.run.id, &audience).await.ok().map(|()| audience);
+    }
+
+    /// Jobs run in conversations of their own, yet the next message here is often about what one has just said.
+    async fn scheduled_posts(&mut self) {
+        for told in self.chat.store.told_before(self.run, SCHEDULED_POSTS).await.unwrap_or_default() {
+            let (Some(duty), Some(text)) = (told.duty(), &told.result) else { continue };
+            let (job, is_untrusted) = (&duty.job, told.untrusted || !told.person.is_trusted());
+            // The mark costs an admin approvals, so a job alone does not bring it on them.
+            if is_untrusted && self.run.person.is_admin() && !self.run.untrusted {
+                self.line(&format!("[Your scheduled job \"{job}\" has posted here. readHistory shows what.]"));
+            } else {
+                self.briefing.untrusted |= is_untrusted;
+                self.enclose("you-posted", &format!(" job=\"{job}\""), text);
+            }
+        }
     }
 
     async fn quotes(&mut self, Origin { message, joins_thread, .. }: &Origin) {
@@ -138,7 +169,7 @@ impl Writer<'_> {
         if let Some(place) = self.run.place.as_ref().filter(|_| author.is_me) {
             let writer = self.chat.store.sender_of(place, &quoted.id).await.ok().flatten();
             self.briefing.untrusted =
-                was_untrusted || !writer.is_some_and(|run| run.person.is_admin() && !run.untrusted);
+                was_untrusted || !writer.is_some_and(|run| run.person.is_trusted() && !run.untrusted);
         }
     }
 

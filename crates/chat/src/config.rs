@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::settings::{Key, Limit, Seconds, Settings, Value, key};
-use banto_core::{Place, Role};
+use banto_core::{PersonId, Place, Role};
 use banto_net::Client;
 
-use crate::platform::Author;
+use crate::platform::{Address, Author};
 use crate::{Station, discord, slack};
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub struct ChatConfig {
     members: Vec<ChatId>,
     pub(crate) post_channels: Vec<ChatId>,
     report_channel: Option<ChatId>,
+    heartbeat_channel: Option<ChatId>,
     pub(crate) attachment_folders: Vec<PathBuf>,
     pub(crate) is_quiet: bool,
     pub(crate) inject_topic: bool,
@@ -58,6 +59,7 @@ impl ChatConfig {
             Rules::read(settings, slack::NAME, &["SLACK_AUTO_REPLY_CHANNELS"]),
         );
         let report = key("chat.report_channel_id", &["REPORT_CHANNEL_ID"]);
+        let heartbeat = key("heartbeat.channel_id", &["HEARTBEAT_CHANNEL_ID"]);
         let ping_after = Limit(Some(Seconds(Duration::from_secs(60))));
         let config = Self {
             discord: discord::Config::read(settings).map(|config| (config, discord_rules)),
@@ -66,17 +68,20 @@ impl ChatConfig {
             members: named_people(settings, key("chat.member_user_ids", &["MEMBER_USER_IDS"])),
             post_channels: settings.list(key("chat.allowed_channel_ids", &["ALLOWED_CHANNEL_IDS"])),
             report_channel: settings.optional(report.clone()),
+            heartbeat_channel: settings.optional(heartbeat.clone()),
             attachment_folders: settings.paths(key("chat.attachment_allowed_dirs", &["ATTACHMENT_ALLOWED_DIRS"])),
             is_quiet: settings.get(key("chat.quiet", &["QUIET_MODE"]), false),
             inject_topic: settings.get(key("chat.inject_channel_topic", &["INJECT_CHANNEL_TOPIC"]), true),
             ping_after: settings.get(key("chat.ping_after", &["PING_AFTER"]), ping_after).0.map(|seconds| seconds.0),
         };
-        match &config.report_channel {
-            Some(ChatId::Any) => settings.reject(&report, "give one channel's id"),
-            Some(ChatId::On(name, _)) if !config.has(name) => {
-                settings.warn(&report, &format!("has no effect until {name}'s token is set"));
+        for (key, channel) in [(report, &config.report_channel), (heartbeat, &config.heartbeat_channel)] {
+            match channel {
+                Some(ChatId::Any) => settings.reject(&key, "give one channel's id"),
+                Some(ChatId::On(name, _)) if !config.has(name) => {
+                    settings.warn(&key, &format!("has no effect until {name}'s token is set"));
+                }
+                _ => {}
             }
-            _ => {}
         }
         config
     }
@@ -88,6 +93,26 @@ impl ChatConfig {
 
     pub fn report_place(&self) -> Option<Place> {
         self.report_channel.as_ref().and_then(ChatId::place).filter(|place| self.has(place.split().0))
+    }
+
+    pub fn heartbeat_place(&self) -> Option<Place> {
+        self.heartbeat_channel.as_ref().and_then(ChatId::place)
+    }
+
+    /// Whether banto may post there unasked, or with no place, anywhere at all.
+    pub fn lets_post(&self, place: Option<&Place>) -> bool {
+        let channel = place.map(|place| Address::parse(place.split().1).channel);
+        self.post_channels.iter().any(|listed| channel.as_ref().is_none_or(|channel| listed.covers(channel)))
+    }
+
+    /// `None` unless the account is on a configured platform. Someone who is not answered there counts as a guest.
+    pub fn role_of(&self, person: &PersonId) -> Option<Role> {
+        let id = ChatId::parse(person.as_str()).ok()?;
+        let rules = match id {
+            ChatId::On(discord::NAME, _) => &self.discord.as_ref()?.1,
+            _ => &self.slack.as_ref()?.1,
+        };
+        Some(if let Admission::As(role) = self.admit_person(rules, &id) { role } else { Role::Guest })
     }
 
     pub(crate) fn stations(&self, client: &Client) -> Vec<Station> {
@@ -105,15 +130,19 @@ impl ChatConfig {
     }
 
     pub(crate) fn admit(&self, station: &Station, author: &Author) -> Admission {
-        let (allowed, id) = (&station.rules.allowed, ChatId::On(station.name, author.id.clone()));
+        match self.admit_person(&station.rules, &ChatId::On(station.name, author.id.clone())) {
+            Admission::As(_) | Admission::Stranger if author.is_bot => Admission::As(Role::Guest),
+            admission => admission,
+        }
+    }
+
+    fn admit_person(&self, Rules { allowed, .. }: &Rules, id: &ChatId) -> Admission {
         let is_open = allowed.contains(&ChatId::Any);
-        if !allowed.is_empty() && !is_open && !allowed.contains(&id) {
+        if !allowed.is_empty() && !is_open && !allowed.contains(id) {
             Admission::No
-        } else if author.is_bot {
-            Admission::As(Role::Guest)
-        } else if self.is_admin(station, &author.id) {
+        } else if self.admins.contains(id) || allowed.contains(id) {
             Admission::As(Role::Admin)
-        } else if self.members.contains(&id) {
+        } else if self.members.contains(id) {
             Admission::As(Role::Member)
         } else if is_open {
             Admission::As(Role::Guest)
@@ -137,7 +166,14 @@ impl ChatConfig {
 
     /// Every channel that a setting names.
     pub(crate) fn channels_on<'a>(&'a self, station: &'a Station) -> Vec<&'a str> {
-        ids_on(station, self.post_channels.iter().chain(&self.report_channel).chain(&station.rules.auto_reply))
+        ids_on(
+            station,
+            self.post_channels
+                .iter()
+                .chain(&self.report_channel)
+                .chain(&self.heartbeat_channel)
+                .chain(&station.rules.auto_reply),
+        )
     }
 }
 
@@ -189,7 +225,7 @@ impl ChatId {
         !matches!(self, Self::On(_, own) if own != id)
     }
 
-    pub(crate) fn place(&self) -> Option<Place> {
+    pub fn place(&self) -> Option<Place> {
         (*self != Self::Any).then(|| Place::new(self.to_string()))
     }
 }

@@ -100,7 +100,7 @@ impl Inbox {
         if let Some(run) = open.into_iter().find(|run| new.person.may_stop(run)) {
             new.conversation = run.conversation;
         }
-        new.place = None;
+        new.input.reads_at = new.place.take();
         Ok(Response::Result(self.accept(new).await?))
     }
 

@@ -73,7 +73,8 @@ impl Desk {
         }
         let Errand::News((run, update)) = errand else { return true };
         match (update, self.live.get_mut(&run.id)) {
-            (Update::Started, _) if run.lane != Lane::Control => {
+            // A job shows no draft, since it may turn out to have nothing to say.
+            (Update::Started, _) if run.lane != Lane::Control && run.duty().is_none() => {
                 self.started.push(run.clone());
                 let (progress, start) = (Progress::default(), Instant::now() + FIRST_DRAFT);
                 self.live.insert(run.id.clone(), Live { progress, shown: None, next_look: start, next_typing: start });

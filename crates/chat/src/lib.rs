@@ -22,7 +22,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use banto_core::{Engine, Finding, Lang, Place, Redactor, Run, RunKind, Tool, notice};
+use banto_core::{Engine, Finding, Lang, PersonId, Place, Redactor, Run, RunKind, Tool, notice};
 use banto_net::Client;
 use banto_runtime::Controls;
 use banto_store::Store;
@@ -140,6 +140,11 @@ pub async fn check(
 impl Station {
     fn place(&self, address: &Address) -> Place {
         Place::new(format!("{}:{address}", self.name))
+    }
+
+    /// The platform's own id for a person, if they are on it.
+    fn account<'a>(&self, person: &'a PersonId) -> Option<&'a str> {
+        person.as_str().strip_prefix(self.name)?.strip_prefix(':')
     }
 
     /// Messages that each leave `spare` of the limit unused.

@@ -169,6 +169,7 @@ pub(crate) fn mark_for(event: &Event) -> Option<Mark> {
             Some("webFetch" | "web_fetch" | "webSearch") => Mark::Searching,
             Some("loadSkill") => Mark::Reading,
             Some("postMessage") => Mark::Posting,
+            Some("manageCron") => Mark::Scheduling,
             _ => Mark::Working,
         }),
         Event::Discard | Event::ToolFailed(_) => None,

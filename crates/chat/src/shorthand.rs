@@ -1,4 +1,4 @@
-//! Commands that are written as lines of text: `!discord …`, `SYSTEM_COMMAND:…` and `MEDIA:…`.
+//! Commands that are written as lines of text: `!discord …`, `!schedule …`, `SYSTEM_COMMAND:…` and `MEDIA:…`.
 
 use banto_core::{Arguments, ToolCall, unique_id};
 use serde_json::{Value, json};
@@ -12,7 +12,9 @@ edit ID|LINK|last TEXT, delete ID|LINK|last";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Line {
-    pub action: Action,
+    tool: &'static str,
+    /// It is done for the sake of its result.
+    pub feeds_back: bool,
     /// Null if the line is not understood.
     arguments: Value,
 }
@@ -25,7 +27,7 @@ impl Line {
         };
         // Some servers take only an id of nine letters and digits.
         let id = unique_id().chars().rev().take(9).collect();
-        ToolCall { id, name: self.action.name().into(), arguments, opaque: None }
+        ToolCall { id, name: self.tool.into(), arguments, opaque: None }
     }
 }
 
@@ -59,6 +61,11 @@ fn after_prefix(line: &str) -> Option<&str> {
 }
 
 fn command(line: &str) -> Option<Line> {
+    if let Some(words) =
+        line.strip_prefix("!schedule").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace))
+    {
+        return Some(Line { tool: "manageCron", feeds_back: true, arguments: json!({"command": words.trim()}) });
+    }
     let (action, arguments) = if let Some(path) = line.strip_prefix("MEDIA:") {
         (Action::SendFile, json!({"path": path.trim().trim_matches(['`', '"', '\''])}))
     } else if let Some(command) = line.strip_prefix("SYSTEM_COMMAND:") {
@@ -76,7 +83,7 @@ fn command(line: &str) -> Option<Line> {
             _ => (Action::Channels, Value::Null),
         }
     };
-    Some(Line { action, arguments })
+    Some(Line { tool: action.name(), feeds_back: action.is_a_look(), arguments })
 }
 
 fn history_option(word: &str) -> (&'static str, &str) {

@@ -118,6 +118,10 @@ impl ChatSurface {
         let (config, is_admin) = (&self.chat.config, piece.run.person.is_admin());
         let is_for_anyone = piece.id.contains(&format!("/notice/{ATTACHMENT_TOPIC}"));
         match piece.kind {
+            PieceKind::Stopped | PieceKind::Failure if let Some(duty) = piece.run.duty() => match piece.run.status {
+                Status::Cancelled => String::new(),
+                _ => duty.failure().text(self.chat.lang).into(),
+            },
             PieceKind::Notice if config.is_quiet || !(is_admin || is_for_anyone) => String::new(),
             PieceKind::Stopped if config.is_quiet && piece.run.status == Status::Cancelled => String::new(),
             PieceKind::Failure if !is_admin || config.report_place().is_some() => {
@@ -134,6 +138,9 @@ impl ChatSurface {
 
     /// An edit notifies nobody, so whatever the asker must not miss comes as a new message that names them.
     fn pings(&self, piece: &Piece) -> bool {
+        if let Some(duty) = piece.run.duty() {
+            return duty.pings && piece.kind == PieceKind::Reply;
+        }
         let (config, took) = (&self.chat.config, piece.created_at - piece.run.created_at);
         let was_long = config.ping_after.is_some_and(|after| took > after.as_millis() as i64);
         piece.kind == PieceKind::Question
@@ -154,7 +161,7 @@ impl ChatSurface {
             key: &key,
             text: part.text,
             reply_to: origin.as_ref().filter(|origin| !origin.message.is_direct).and_then(Origin::message_id),
-            ping: origin.as_ref().filter(|_| self.pings(piece)).map(|origin| origin.message.author.id.as_str()),
+            ping: self.station.account(&piece.run.person.id).filter(|_| part.index == 0 && self.pings(piece)),
             buttons: self.buttons(part).await?,
         };
         if let Some(draft) = self.draft_to_edit(part) {

@@ -111,7 +111,7 @@ impl Tool for ChatTool {
 
     fn suits(&self, run: &Run) -> bool {
         match self.action {
-            Action::Post => !self.chat.config.post_channels.is_empty(),
+            Action::Post => self.chat.config.lets_post(None),
             _ => run.place.as_ref().is_some_and(|place| self.chat.locate(place).is_some()),
         }
     }
@@ -149,7 +149,7 @@ impl Tool for ChatTool {
         let here = call.place.as_ref().and_then(|place| self.chat.locate(place));
         if here.is_some_and(|(_, here)| here.channel == to.channel) {
             Ok(Vec::new())
-        } else if self.chat.config.post_channels.iter().any(|listed| listed.covers(&to.channel)) {
+        } else if self.chat.config.lets_post(Some(&station.place(&to))) {
             Ok(vec![Concern::SendsElsewhere { place: station.place(&Address::channel(to.channel)) }])
         } else {
             Err(format!(

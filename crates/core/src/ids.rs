@@ -52,12 +52,22 @@ impl RunId {
 }
 
 impl ConversationId {
+    /// The one that `banto chat` opens unless it is told otherwise.
+    pub fn terminal() -> Self {
+        Self("terminal".into())
+    }
+
     pub fn generate(prefix: &str) -> Self {
         Self(format!("{prefix}-{}", unique_id()))
     }
 }
 
 impl Place {
+    /// The terminals that have this conversation open.
+    pub fn terminal(conversation: &ConversationId) -> Self {
+        Self(format!("terminal:{conversation}"))
+    }
+
     /// The surface's name, and its own address for the place.
     pub fn split(&self) -> (&str, &str) {
         self.0.split_once(':').unwrap_or((&self.0, ""))

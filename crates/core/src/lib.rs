@@ -2,7 +2,9 @@
 
 mod approval;
 pub mod arguments;
+mod duty;
 mod engine;
+pub mod front_matter;
 mod ids;
 mod journal;
 mod message;
@@ -19,6 +21,7 @@ mod usage;
 mod venue;
 
 pub use approval::{Answer, Approval, Question};
+pub use duty::{Duty, NOTHING_TO_SAY, covers, worth_saying};
 pub use engine::{Engine, Event, Halt, Host, Outcome};
 pub use ids::{ConversationId, PersonId, Place, RunId, WorkerId, unique_id};
 pub use journal::{Entry, Origin, STEP_VERSION, Step};

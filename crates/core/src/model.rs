@@ -8,7 +8,7 @@ use crate::{Halt, Host, Message, Notice, Reply, ToolSpec};
 
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Gets one complete, non-empty reply. Every attempt is reserved and settled with `host`, and streamed to it.
+    /// Gets one complete reply. Every attempt is reserved and settled with `host`, and streamed to it.
     async fn complete(&self, request: Request<'_>, host: &dyn Host) -> Result<Reply, ModelError>;
 
     /// How many tokens a request may hold once room for the reply is set aside, if that is known.
@@ -25,6 +25,8 @@ pub struct Request<'a> {
     pub schema: Option<&'a Value>,
     /// The reply is for banto's own use, so none of it is shown as it streams.
     pub hidden: bool,
+    /// An empty reply is an answer too, and is not asked for again.
+    pub may_be_empty: bool,
 }
 
 impl Request<'_> {

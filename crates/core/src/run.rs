@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ConversationId, Image, PersonId, Place, RunId};
+use crate::{ConversationId, Duty, Image, PersonId, Place, RunId};
 
 /// What a source of work hands to the runtime.
 #[derive(Clone, Debug)]
@@ -63,6 +63,12 @@ pub struct Run {
     pub finished_at: Option<i64>,
 }
 
+impl Run {
+    pub fn duty(&self) -> Option<&Duty> {
+        self.input.duty.as_deref()
+    }
+}
+
 /// Names the engine that works on a run. A process claims only the kinds that it has an engine for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct RunKind(pub String);
@@ -75,6 +81,16 @@ impl RunKind {
     /// Updates memory after a person's turns.
     pub fn evaluate() -> Self {
         Self("evaluate".into())
+    }
+
+    /// Merges and rewrites memory.
+    pub fn tidy() -> Self {
+        Self("tidy".into())
+    }
+
+    /// The `/schedule` command.
+    pub fn schedule() -> Self {
+        Self("schedule".into())
     }
 }
 
@@ -98,6 +114,12 @@ pub struct Input {
     /// What the surface needs in order to brief the engine and to answer. Erasing a person clears `message.quoted` in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Box<Value>>,
+    /// Where the asker reads later messages, if that is not the run's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_at: Option<Place>,
+    /// Set if the scheduler queued the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duty: Option<Box<Duty>>,
 }
 
 impl Input {
@@ -106,7 +128,7 @@ impl Input {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Person {
     pub id: PersonId,
     pub role: Role,
@@ -119,6 +141,11 @@ impl Person {
 
     pub fn is_admin(&self) -> bool {
         self.role == Role::Admin
+    }
+
+    /// Their own words need no caution: an admin's, or those of a job that an admin made.
+    pub fn is_trusted(&self) -> bool {
+        matches!(self.role, Role::Admin | Role::System)
     }
 
     pub fn may_stop(&self, run: &Run) -> bool {

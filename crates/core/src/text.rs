@@ -45,6 +45,20 @@ pub fn preview(text: &str, limit: usize) -> String {
     line
 }
 
+/// The ASCII form of a full-width letter, digit, sign or space.
+pub fn narrow(c: char) -> char {
+    match c {
+        '！'..='～' => char::from_u32(c as u32 - 0xfee0).unwrap_or(c),
+        '　' => ' ',
+        _ => c,
+    }
+}
+
+/// The first word, and the rest without the space around it.
+pub fn first_word(text: &str) -> (&str, &str) {
+    text.trim().split_once(char::is_whitespace).map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()))
+}
+
 /// Reads a text file as editors save it: UTF-8, UTF-16 with a byte-order mark, or Shift_JIS, with any line ending.
 /// Returns `None` for anything else.
 pub fn decode(bytes: &[u8]) -> Option<String> {

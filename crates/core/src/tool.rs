@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Audience, Image, Person, Place, Run, RunId};
+use crate::{Audience, ConversationId, Duty, Image, Person, Place, Run, RunId};
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -51,6 +51,26 @@ pub struct Call {
     pub key: String,
     /// Untrusted text is in the context.
     pub marked: bool,
+    pub conversation: ConversationId,
+    /// Where the asker reads later messages.
+    pub reads_at: Option<Place>,
+    pub duty: Option<Duty>,
+}
+
+impl Call {
+    pub fn new(run: &Run, key: &str, audience: Audience, marked: bool) -> Self {
+        Self {
+            run: run.id.clone(),
+            person: run.person.clone(),
+            audience,
+            place: run.place.clone(),
+            key: format!("{}/{key}", run.id),
+            marked,
+            conversation: run.conversation.clone(),
+            reads_at: run.input.reads_at.clone().or_else(|| run.place.clone()),
+            duty: run.duty().cloned(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +94,8 @@ pub enum Effect {
     Posts,
     /// Reads or writes memory, which the store holds to the run's audience.
     Remembers,
+    /// Reads or changes jobs, which the scheduler holds to the asker's role.
+    Schedules,
 }
 
 /// Something that one call would do, and that the gate may want a person to see first.
@@ -107,6 +129,8 @@ pub enum Concern {
     },
     /// Changes what is remembered for other people, or whose memory is whose.
     ChangesMemory,
+    /// Makes, changes or starts a job.
+    ChangesJobs,
     Restarts,
     /// Turns on something that an admin has turned off.
     LoosensSetting {
@@ -133,8 +157,8 @@ impl From<String> for ToolOutput {
 /// Things that would make every request large, so that the model sees only a list and loads what it needs.
 #[async_trait]
 pub trait Shelf: Send + Sync {
-    /// The list for the system prompt, and the tool that loads from it. `None` if this person has nothing here.
-    fn catalogue(&self, person: &Person) -> Option<(String, Arc<dyn Tool>)>;
+    /// The list for the system prompt, and the tool that loads from it. `None` if this run has nothing here.
+    fn catalogue(&self, run: &Run) -> Option<(String, Arc<dyn Tool>)>;
 
     /// `None` if the name is not one of this shelf's. An error says why the tool cannot be had.
     async fn tool(&self, _name: &str) -> Option<Result<Arc<dyn Tool>, String>> {

@@ -1,6 +1,6 @@
 //! What model calls cost.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The tokens of one model call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -16,7 +16,7 @@ pub struct Usage {
 }
 
 /// A quantity that budgets count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount {
     pub tokens: i64,
     /// Millionths of a US dollar.

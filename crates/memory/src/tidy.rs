@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use banto_core::settings::Value as _;
 use banto_core::text::tokens;
-use banto_core::{Engine, Halt, Host, Lang, Model, Outcome, Run, RunKind, notice};
+use banto_core::{Engine, Halt, Host, Lang, Model, Outcome, Run, notice};
 use banto_store::{Change, Kind, Reader, Record, Revised};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -49,12 +49,6 @@ struct Tally {
     malformed: u32,
     /// Lots that were left for the next time.
     left: u32,
-}
-
-impl Tidy {
-    pub fn kind() -> RunKind {
-        RunKind("tidy".into())
-    }
 }
 
 #[async_trait]

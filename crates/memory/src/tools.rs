@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
 use banto_core::text::{clip_middle, preview};
-use banto_core::{Audience, Call, Concern, Effect, PersonId, Role, Tool, ToolOutput, ToolSpec};
+use banto_core::{Audience, Call, Concern, Effect, PersonId, Tool, ToolOutput, ToolSpec};
 use banto_store::{Change, Kind, LinkFault, Reader, Record, Revised, StoreError};
 use serde_json::{Map, Value, json};
 
@@ -284,7 +284,7 @@ fn link_error(fault: LinkFault) -> String {
 
 fn is_shared(args: &Args, call: &Call) -> Result<bool, String> {
     match args.optional(&["share"])?.unwrap_or(false) {
-        true if !matches!(call.person.role, Role::Admin | Role::System) => {
+        true if !call.person.is_trusted() => {
             Err("Refused: only an admin can share a memory with everyone. Leave `share` out.".into())
         }
         is_shared => Ok(is_shared),

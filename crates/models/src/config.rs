@@ -23,6 +23,7 @@ pub struct ModelsConfig {
     fallbacks: Vec<(ModelName, Access)>,
     tuning: Tuning,
     evaluator: (Option<ModelName>, Access),
+    heartbeat: (Option<ModelName>, Access),
     embedding: (Option<ModelName>, Access),
 }
 
@@ -81,18 +82,38 @@ impl ModelsConfig {
             access
         });
         let evaluator = read_helper(settings, "memory.evaluator", "POST_RESPONSE_LLM");
+        let heartbeat = read_helper(settings, "heartbeat", "HEARTBEAT_LLM");
         let embedding = read_helper(settings, "memory.embedding", "EMBEDDING");
         if embedding.0.as_ref().is_some_and(|name| name.provider == Provider::Anthropic) {
             let key = key("memory.embedding.model", &["EMBEDDING_MODEL"]);
             settings
                 .reject(&key, "Anthropic has no embeddings; name another provider's, such as ollama/embeddinggemma");
         }
-        Self { model: model.or(provider_model), provider, main, providers, fallbacks, tuning, evaluator, embedding }
+        Self {
+            model: model.or(provider_model),
+            provider,
+            main,
+            providers,
+            fallbacks,
+            tuning,
+            evaluator,
+            heartbeat,
+            embedding,
+        }
     }
 
     /// The models that keep memory. Whatever is not set for them is as in `main_specs`.
     pub fn evaluator_specs(&self, main_specs: &[ModelSpec]) -> Vec<ModelSpec> {
-        match (&self.evaluator, main_specs.first()) {
+        self.helper_specs(&self.evaluator, main_specs)
+    }
+
+    /// The same, for the heartbeat.
+    pub fn heartbeat_specs(&self, main_specs: &[ModelSpec]) -> Vec<ModelSpec> {
+        self.helper_specs(&self.heartbeat, main_specs)
+    }
+
+    fn helper_specs(&self, helper: &(Option<ModelName>, Access), main_specs: &[ModelSpec]) -> Vec<ModelSpec> {
+        match (helper, main_specs.first()) {
             ((None, Access { base_url: None, api_key: None, .. }), _) | (_, None) => main_specs.to_vec(),
             ((name, own), Some(main)) => {
                 vec![self.helper_spec(name.as_ref().unwrap_or(&main.name), own, Some(&main.name))]

@@ -1,7 +1,7 @@
 //! How much may be spent, and what a call costs.
 
 use banto_core::settings::{Key, Limit, Money, Settings, key};
-use banto_core::{Amount, Notice, Role, Run, Usage, notice};
+use banto_core::{Amount, Duty, Notice, Role, Run, Usage, notice};
 use banto_store::{Account, day_account};
 
 /// Held for the reply until its real length is known.
@@ -37,6 +37,7 @@ pub(crate) enum Pool {
     Run,
     Day,
     Guests,
+    Job,
 }
 
 impl Budgets {
@@ -114,6 +115,9 @@ impl Budgets {
             let limit = Amount { tokens: daily.tokens / GUEST_SHARE, micros: daily.micros / GUEST_SHARE };
             accounts.push((Pool::Guests, Account { name: format!("guests:{day}"), limit }));
         }
+        if let Some(Duty { job, budget: Some(limit), .. }) = run.duty() {
+            accounts.push((Pool::Job, Account { name: format!("job:{job}:{day}"), limit: *limit }));
+        }
         accounts
     }
 }
@@ -163,6 +167,10 @@ impl Pool {
             Self::Day => notice!(
                 "Today's budget of {limit} is reached: {spent} used, and the next call needs about {needs}. It starts again at midnight, or raise DAILY_{unit}_BUDGET.",
                 "本日の予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。日付が変わるのを待つか、DAILY_{unit}_BUDGET を増やしてください。",
+            ),
+            Self::Job => notice!(
+                "This job has reached its budget of {limit} a day: {spent} used, and the next call needs about {needs}. Run it less often, or raise its `budget`.",
+                "このジョブの 1 日の予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。実行回数を減らすか、ジョブの `budget` を増やしてください。",
             ),
             Self::Guests => notice!(
                 "Today's budget for guests is used up. It starts again at midnight.",

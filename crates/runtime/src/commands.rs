@@ -1,5 +1,6 @@
 //! The commands that work on every surface. Each is a run, so it is stored, obeyed once and answered like any message.
 
+use banto_core::text::first_word;
 use banto_core::{Lane, NewRun, Notice, Person, RunKind, SkillName, notice};
 
 use crate::Runtime;
@@ -13,13 +14,14 @@ pub enum Command {
     Skills,
     Skill,
     Skip,
+    Schedule,
     Settings,
     Restart,
     Help,
 }
 
 impl Command {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::New,
         Self::Stop,
         Self::Status,
@@ -27,6 +29,7 @@ impl Command {
         Self::Skills,
         Self::Skill,
         Self::Skip,
+        Self::Schedule,
         Self::Settings,
         Self::Restart,
         Self::Help,
@@ -41,6 +44,7 @@ impl Command {
             Self::Skills => "skills",
             Self::Skill => "skill",
             Self::Skip => "skip",
+            Self::Schedule => "schedule",
             Self::Settings => "settings",
             Self::Restart => "restart",
             Self::Help => "help",
@@ -52,6 +56,7 @@ impl Command {
         match self {
             Self::Skill => Some("NAME [REQUEST]"),
             Self::Skip => Some("MESSAGE"),
+            Self::Schedule => Some("[add WHEN TEXT|list|remove|toggle|run|history|next]"),
             Self::Settings => Some("[autoRestart true|false]"),
             _ => None,
         }
@@ -68,6 +73,7 @@ impl Command {
             Self::Skip => {
                 notice!("Send one message that needs no approvals (admins)", "承認なしで 1 回実行する（管理者）")
             }
+            Self::Schedule => notice!("Set and manage reminders and jobs", "リマインダーとジョブを設定・管理する"),
             Self::Settings => notice!("Show or change the settings (admins)", "設定を表示・変更する（管理者）"),
             Self::Restart => notice!("Restart banto (admins)", "banto を再起動する（管理者）"),
             Self::Help => notice!("List the commands", "コマンドの一覧を表示する"),
@@ -84,7 +90,10 @@ impl Command {
 
     /// The word after a leading `/` or `!`, and the rest.
     pub fn split(text: &str) -> Option<(&str, &str)> {
-        text.trim().strip_prefix(['/', '!', '／', '！']).map(first_word)
+        text.trim()
+            .strip_prefix(['/', '!', '／', '！'])
+            .filter(|rest| !rest.starts_with(char::is_whitespace))
+            .map(first_word)
     }
 
     pub(crate) fn kind() -> RunKind {
@@ -105,6 +114,10 @@ impl Runtime {
             // It keeps its place, so that the messages before it are answered in the context that they were sent in.
             Some((Command::New, _)) => {
                 new.kind = Command::kind();
+                return true;
+            }
+            Some((Command::Schedule, _)) => {
+                (new.kind, new.lane) = (RunKind::schedule(), Lane::Control);
                 return true;
             }
             Some((Command::Skip, message)) if new.person.is_admin() && !message.is_empty() => {
@@ -138,8 +151,4 @@ impl Runtime {
         let (name, request) = named.min_by_key(|(_, request)| request.len())?;
         Some(format!("Use the skill \"{name}\": call loadSkill, and follow it.\n\n{request}").trim_end().into())
     }
-}
-
-fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
 }

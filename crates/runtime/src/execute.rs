@@ -110,7 +110,8 @@ async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(),
 
 async fn end(host: &RunHost<'_>, status: Status, kind: PieceKind, why: &Notice) -> Result<(), Halt> {
     host.settle_open_call().await?;
-    let report = host.runtime.report(host.run, why).filter(|_| status == Status::Failed);
+    // The scheduler reports on its own runs.
+    let report = host.runtime.report(host.run, why).filter(|_| status == Status::Failed && host.run.duty().is_none());
     host.finish(Ending { report, ..Ending::early(status, kind, why.text(host.runtime.lang()).into()) }).await?;
     tracing::warn!(run = %host.run.id, conversation = %host.run.conversation, "{}: {}", status.name(), why.english);
     Ok(())

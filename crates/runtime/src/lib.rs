@@ -124,8 +124,13 @@ impl Runtime {
     }
 
     /// This process, if it keeps the runs that it accepts for itself.
-    fn owner(&self) -> Option<&WorkerId> {
+    pub fn owner(&self) -> Option<&WorkerId> {
         (self.setup.scope != Scope::Everything).then_some(&self.id)
+    }
+
+    /// Call it after storing runs by another way than [`Runtime::accept`], so that they start at once.
+    pub fn look_for_work(&self) {
+        self.wake.notify_one();
     }
 
     /// Whether work can be stored, and every surface is connected.

@@ -41,7 +41,8 @@ impl Runtime {
                 "`/delete [ID or LINK]`  Delete one of my messages (admins)",
                 "`/delete [ID or LINK]`  ボットのメッセージを削除する（管理者）"
             ))),
-            Command::Help => Some(help()),
+            // `/schedule` has an engine of its own.
+            Command::Help | Command::Schedule => Some(help()),
         };
         Ok(Outcome::Done {
             reply: reply.map(|reply| reply.text(self.lang()).into()),

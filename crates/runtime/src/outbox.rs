@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use banto_core::{Earlier, Notice, Part, PieceKind, Place, Run, SendError, Surface, notice};
 use banto_net::Backoff;
-use banto_store::{Delivered, NextPiece, StoreError, Taken};
+use banto_store::{Delivered, Delivery, NextPiece, StoreError, Taken};
 
 use crate::Runtime;
 
@@ -47,7 +47,7 @@ impl Runtime {
         if let Some(trouble) = trouble.filter(|_| piece.kind != PieceKind::Draft) {
             tracing::warn!(run = %piece.run.id, "{}", trouble.english);
             if let Some((to, report)) = self.report(&piece.run, &trouble).filter(|(to, _)| to != place) {
-                self.store().post(&piece.run.id, "undelivered", &to, PieceKind::Post, &report).await?;
+                self.store().post(&piece.run.id, Delivery::UNDELIVERED, &to, PieceKind::Post, &report).await?;
             }
         }
         self.store().record_delivery(piece, &self.id, &delivered, is_last).await?;

@@ -90,7 +90,9 @@ impl Line {
     pub async fn transcript(store: &Store, conversation: &ConversationId) -> Result<Vec<Self>, StoreError> {
         let (mut lines, questions) = (Vec::new(), store.questions(conversation).await?);
         for run in store.history(conversation).await? {
-            lines.push(Self { role: Speaker::User, text: run.input.text, run: run.id.clone() });
+            if run.duty().is_none() {
+                lines.push(Self { role: Speaker::User, text: run.input.text, run: run.id.clone() });
+            }
             let asked = questions.iter().filter(|asked| asked.run == run.id);
             lines.extend(asked.map(|asked| Self {
                 role: Speaker::Notice,

@@ -9,7 +9,7 @@ use crate::{Result, Store, from_json};
 const ERASED: &str = "[Erased.]";
 
 /// `$1` is the account.
-const STATEMENTS: [&str; 16] = [
+const STATEMENTS: [&str; 19] = [
     "DELETE FROM postings WHERE entry / 16777216 IN (SELECT id FROM memories WHERE person = $1)",
     "DELETE FROM vectors WHERE memory IN (SELECT id FROM memories WHERE person = $1)",
     "DELETE FROM changes WHERE memory IN (SELECT id FROM memories WHERE person = $1)",
@@ -20,6 +20,9 @@ const STATEMENTS: [&str; 16] = [
     "DELETE FROM audiences WHERE name IN ('person:' || $1, 'from:' || $1)",
     "DELETE FROM people WHERE id = $1 AND id NOT IN ('terminal', 'api')",
     "DELETE FROM pairings WHERE person = $1",
+    "DELETE FROM jobs WHERE owner = $1",
+    "DELETE FROM occurrences WHERE owner = $1",
+    "DELETE FROM job_requests WHERE person = $1",
     // A summary may hold their words, and nothing shows which.
     "DELETE FROM steps WHERE step_key LIKE 'summary/%' AND conversation IN (SELECT conversation FROM runs WHERE person = $1)",
     "DELETE FROM steps WHERE run IN (SELECT id FROM runs WHERE person = $1)",

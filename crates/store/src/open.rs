@@ -6,8 +6,11 @@ use crate::sql::{Database, Durability, query};
 use crate::{Result, Store, StoreError};
 
 /// In order, numbered from 1. A released migration is never edited.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_runs.sql"), include_str!("../migrations/0002_memory.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_runs.sql"),
+    include_str!("../migrations/0002_memory.sql"),
+    include_str!("../migrations/0003_jobs.sql"),
+];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The next process reads the whole log when it opens the file, so it must stay short.
 const SHORT_LOG_BYTES: u64 = 1 << 20;

@@ -6,6 +6,7 @@ use banto_core::{Piece, PieceKind, Place, Run, RunId, WorkerId};
 use serde::Serialize;
 
 use crate::leases::LEASE_MS;
+use crate::occurrences::note_failed_delivery;
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{Result, Store, StoreError, from_name, name_of};
 
@@ -52,6 +53,15 @@ pub struct Delivery {
     /// The platform's ids for its messages.
     pub messages: Vec<String>,
     pub detail: Option<String>,
+}
+
+impl Delivery {
+    /// The key of the piece that tells the operator that another of the run's did not arrive.
+    pub const UNDELIVERED: &str = "undelivered";
+
+    pub fn is_report_of_failure(&self) -> bool {
+        self.piece.split_once('/').is_some_and(|(_, key)| key == Self::UNDELIVERED)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -149,6 +159,9 @@ impl Store {
         let update = update.bind(piece.id.as_str()).bind(worker.as_str()).bind(status).bind(detail).bind(in_doubt);
         if tx.execute(update.bind(goes_on).bind(receipt).bind(wait.as_millis() as i64)).await? == 0 {
             return Err(StoreError::LeaseLost);
+        }
+        if matches!(delivered, Delivered::Failed(_)) {
+            note_failed_delivery(&mut tx, &piece.run.id).await?;
         }
         tx.commit().await
     }

@@ -9,7 +9,7 @@ use crate::{Result, Store, from_json, from_name};
 pub struct RunFilter {
     pub conversation: Option<ConversationId>,
     pub status: Option<Status>,
-    /// Also the evaluator's runs that have not failed.
+    /// Also the evaluator's runs and the scheduler's reports that have not failed.
     pub with_upkeep: bool,
     pub limit: u32,
 }
@@ -24,7 +24,7 @@ impl Store {
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let select = query(
             "SELECT * FROM runs WHERE COALESCE($1, conversation) = conversation AND COALESCE($2, status) = status
-               AND ($4 = 1 OR kind <> 'evaluate' OR status = 'failed')
+               AND ($4 = 1 OR kind NOT IN ('evaluate', 'report') OR status = 'failed')
              ORDER BY id DESC LIMIT $3",
         );
         let select = select.bind(filter.conversation.as_ref().map(ConversationId::as_str));

@@ -14,8 +14,8 @@ mod workspace;
 
 use std::sync::Arc;
 
+use banto_core::Tool;
 use banto_core::settings::Settings;
-use banto_core::{Shelf, Tool};
 use banto_net::{Client, Fetcher, NetConfig};
 use banto_sandbox::{Sandbox, SandboxConfig};
 
@@ -58,10 +58,6 @@ impl ToolsConfig {
             tools.push(Arc::new(web::WebSearch { engine, client: client.clone() }));
         }
         tools
-    }
-
-    pub fn shelves(&self, workspace: &Workspace, client: &Client) -> Vec<Arc<dyn Shelf>> {
-        vec![Arc::new(Skills::new(workspace.clone())), Arc::new(self.mcp_servers(workspace, client))]
     }
 
     pub fn mcp_servers(&self, workspace: &Workspace, client: &Client) -> McpServers {

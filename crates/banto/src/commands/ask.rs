@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 use std::path::Path;
 
-use banto_core::{ConversationId, Image, Input, MAX_IMAGE_BYTES, Status, notice, text};
+use banto_core::{ConversationId, Image, Input, MAX_IMAGE_BYTES, Place, Status, notice, text};
 use banto_runtime::{MAX_TEXT_BYTES, Refusal, RunReport, Scope};
 
 use crate::app::{App, ModelChoice};
@@ -17,6 +17,8 @@ pub async fn run(config: &Config, ask: Ask) -> Result<(), Fault> {
     let input = Input {
         images: ask.image.iter().map(|path| read_image(path)).collect::<Result<_, _>>()?,
         schema: ask.schema.as_deref().map(read_schema).transpose()?,
+        // Nobody opens a conversation with a made-up name again.
+        reads_at: ask.conversation.is_none().then(|| Place::terminal(&ConversationId::terminal())),
         ..config.input(text)
     };
     let conversation = ask.conversation.map_or_else(|| ConversationId::generate("ask"), ConversationId::new);

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use banto_core::{ConversationId, Status, notice};
+use banto_core::{ConversationId, Place, Status, notice};
 use banto_runtime::Scope;
 use rustyline::error::ReadlineError;
 use rustyline::{Cmd, DefaultEditor, KeyCode, KeyEvent, Modifiers};
@@ -33,15 +33,23 @@ pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
             "banto ({model})。/new で新しい会話、/help で操作方法、Ctrl-D で終了します。",
         )));
     }
-    let conversation = ConversationId::new(chat.conversation.unwrap_or_else(|| "terminal".into()));
+    let conversation = chat.conversation.map_or_else(ConversationId::terminal, ConversationId::new);
     let app = App::start(&config, models, Scope::OwnAndUpkeep).await?;
-    let result = converse(&config, Terminal::new(&app.runtime, conversation, Mode::Chat), is_interactive).await;
+    let (place, mut terminal) = (Place::terminal(&conversation), Terminal::new(&app.runtime, conversation, Mode::Chat));
+    let result = async {
+        terminal.catch_up().await?;
+        // What was scheduled for this terminal does not depend on a daemon.
+        tokio::select! {
+            result = converse(&config, terminal, is_interactive) => result,
+            never = app.jobs.work(&app.runtime, Some(&place)) => match never {},
+        }
+    };
+    let result = result.await;
     app.stop().await;
     result
 }
 
 async fn converse(config: &Config, mut terminal: Terminal<'_>, is_interactive: bool) -> Result<(), Fault> {
-    terminal.catch_up().await?;
     let mut editor = editor(config).map_err(unreadable)?;
     let mut all_done = true;
     loop {
@@ -72,8 +80,8 @@ async fn converse(config: &Config, mut terminal: Terminal<'_>, is_interactive: b
         match text.trim() {
             "/exit" | "/quit" => break,
             word if word == "/help" || terminal.is_unknown_command(word) => terminal::note(&config.say(&notice!(
-                "/new        start afresh; the history stays stored\n/skills     list the skills; /skill NAME uses one\n/skip TEXT  send one message that needs no approvals\n/usage      today's tokens and cost; also /status, /settings\n/exit       leave (or Ctrl-D)\nCtrl-C      stop the turn\nAlt-Enter   a new line (or end the line with \\); pasted lines stay one message\nUp, Ctrl-R  earlier messages",
-                "/new        新しい会話（履歴は保存されたままです）\n/skills     スキルの一覧。/skill 名前 で使えます\n/skip 本文  承認なしで 1 回実行\n/usage      本日の使用量。/status、/settings もあります\n/exit       終了（または Ctrl-D）\nCtrl-C      応答を止める\nAlt-Enter   改行（または行末に \\）。貼り付けた複数行は 1 通になります\n↑, Ctrl-R   以前の入力",
+                "/new        start afresh; the history stays stored\n/skills     list the skills; /skill NAME uses one\n/skip TEXT  send one message that needs no approvals\n/schedule   reminders and jobs; /schedule help says more\n/usage      today's tokens and cost; also /status, /settings\n/exit       leave (or Ctrl-D)\nCtrl-C      stop the turn\nAlt-Enter   a new line (or end the line with \\); pasted lines stay one message\nUp, Ctrl-R  earlier messages",
+                "/new        新しい会話（履歴は保存されたままです）\n/skills     スキルの一覧。/skill 名前 で使えます\n/skip 本文  承認なしで 1 回実行\n/schedule   リマインダーとジョブ。詳しくは /schedule help\n/usage      本日の使用量。/status、/settings もあります\n/exit       終了（または Ctrl-D）\nCtrl-C      応答を止める\nAlt-Enter   改行（または行末に \\）。貼り付けた複数行は 1 通になります\n↑, Ctrl-R   以前の入力",
             ))),
             _ => match terminal.send(terminal.message(config.input(text))).await? {
                 Ok(run) => all_done &= matches!(run.status, Status::Done | Status::Waiting),

@@ -76,6 +76,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
         .result("prompt", tokens.map(|tokens| config.say(&notice!("about {tokens} tokens", "約 {tokens} トークン"))))?;
 
     add_tools(&mut findings).await?;
+    add_jobs(&mut findings).await?;
     add_platforms(&mut findings, None).await?;
 
     let address = config.web.address;
@@ -115,6 +116,12 @@ pub async fn check_platform(config: &Config, name: &str) -> Result<(), Fault> {
     let mut findings = Findings { config, has_fault: false };
     add_platforms(&mut findings, Some(name)).await?;
     findings.verdict()
+}
+
+async fn add_jobs(findings: &mut Findings<'_>) -> Result<(), Fault> {
+    // A fault in the database or the network settings is reported with those.
+    let found = super::with_services(findings.config, async |services| Ok(services.jobs.check().await?)).await;
+    found.unwrap_or_default().into_iter().try_for_each(|finding| findings.add("jobs", finding))
 }
 
 async fn add_platforms(findings: &mut Findings<'_>, only: Option<&str>) -> Result<(), Fault> {

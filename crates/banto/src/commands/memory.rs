@@ -4,8 +4,8 @@ use std::io::Read;
 
 use banto_core::settings::Value;
 use banto_core::text::{self, preview};
-use banto_core::{Audience, ConversationId, Input, NewRun, Person, Status};
-use banto_memory::{ALL_DAYS, Day, MAX_ENTRY_BYTES, Memory, Search, Source, Tidy};
+use banto_core::{Audience, ConversationId, Input, NewRun, Person, RunKind, Status};
+use banto_memory::{ALL_DAYS, Day, MAX_ENTRY_BYTES, Memory, Search, Source};
 use banto_runtime::Scope;
 use banto_store::{Change, Kind, Reader, Record, Revised, Revision, Trust, Undone};
 use clap::builder::RangedU64ValueParser;
@@ -175,7 +175,7 @@ async fn tidy(config: &Config) -> Result<(), Fault> {
     let app = App::start(config, ModelChoice::require(config).await?, Scope::Own).await?;
     let result = async {
         let mut terminal = Terminal::new(&app.runtime, ConversationId::new("tidy"), Mode::Ask);
-        let new = NewRun { kind: Tidy::kind(), ..terminal.message(Input::text("Tidy memory.")) };
+        let new = NewRun { kind: RunKind::tidy(), ..terminal.message(Input::text("Tidy memory.")) };
         let run = terminal.send(new).await?.map_err(|refusal| super::ask::refused(config, &refusal))?;
         if run.status == Status::Done { Ok(()) } else { Err(Fault::Reported) }
     };

@@ -10,17 +10,18 @@ mod memory;
 mod pair;
 mod people;
 mod runs;
+mod schedule;
 mod serve;
 mod skills;
 mod usage;
 
-use banto_memory::Memory;
 use banto_store::Store;
 pub use doctor::ModelCheck;
 pub use memory::MemoryCommand;
 pub use people::People;
+pub use schedule::ScheduleCommand;
 
-use crate::app::open_store;
+use crate::app::{Services, open_store};
 use crate::cli::{Chat, Cli, Command};
 use crate::config::Config;
 use crate::fault::Fault;
@@ -44,24 +45,28 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Approvals(command) => with_store(&config, async |store| approvals::run(store, command).await).await,
         Command::Pair(pair) => with_store(&config, async |store| pair::run(store, pair).await).await,
         Command::Memory(command) => {
-            with_memory(&config, async |memory| memory::run(&config, memory, command).await).await
+            with_services(&config, async |services| memory::run(&config, &services.memory, command).await).await
         }
         Command::People(people) => {
-            with_memory(&config, async |memory| people::run(&config, memory, people).await).await
+            with_services(&config, async |services| people::run(&config, &services.memory, people).await).await
         }
+        Command::Schedule(command) => schedule::run(&config, command).await,
         Command::Skills(command) => skills::run(&config, command),
         Command::Usage(usage) => with_store(&config, async |store| usage::run(&config, store, &usage).await).await,
     }
 }
 
-async fn with_store(config: &Config, command: impl AsyncFnOnce(&Store) -> Result<(), Fault>) -> Result<(), Fault> {
+async fn with_store<T>(config: &Config, command: impl AsyncFnOnce(&Store) -> Result<T, Fault>) -> Result<T, Fault> {
     let store = open_store(config).await?;
     let result = command(&store).await;
     store.close().await;
     result
 }
 
-async fn with_memory(config: &Config, command: impl AsyncFnOnce(&Memory) -> Result<(), Fault>) -> Result<(), Fault> {
+async fn with_services<T>(
+    config: &Config,
+    command: impl AsyncFnOnce(&Services) -> Result<T, Fault>,
+) -> Result<T, Fault> {
     let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
-    with_store(config, async |store| command(&crate::app::memory(config, store, &client)).await).await
+    with_store(config, async |store| command(&Services::new(config, store, &client, None)).await).await
 }

@@ -51,6 +51,7 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
     let router = banto_web::router(app.runtime.clone(), app.memory.clone(), token).merge(webhooks);
     let restarts = tokio::select! {
         served = banto_web::serve(listener, router) => served.map(|()| false),
+        never = app.jobs.work(&app.runtime, None) => match never {},
         _ = interrupt.recv() => Ok(false),
         _ = terminate.recv() => Ok(false),
         () = app.controls.until_restart() => Ok(true),

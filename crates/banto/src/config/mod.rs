@@ -14,6 +14,7 @@ use banto_memory::MemoryConfig;
 use banto_models::{ModelName, ModelsConfig};
 use banto_net::NetConfig;
 use banto_runtime::RuntimeConfig;
+use banto_schedule::ScheduleConfig;
 use banto_tools::ToolsConfig;
 use banto_web::WebConfig;
 use jiff::tz::TimeZone;
@@ -37,6 +38,7 @@ pub struct Config {
     pub web: WebConfig,
     pub chat: ChatConfig,
     pub memory: MemoryConfig,
+    pub schedule: ScheduleConfig,
     pub net: NetConfig,
     pub tools: ToolsConfig,
     pub logs: LogConfig,
@@ -64,6 +66,7 @@ impl Config {
         let mut web = WebConfig::read(&mut settings);
         let chat = ChatConfig::read(&mut settings);
         let memory = MemoryConfig::read(&mut settings);
+        let schedule = ScheduleConfig::read(&mut settings);
         let net = NetConfig::read(&mut settings);
         let tools = ToolsConfig::read(&mut settings, &net);
         let logs = LogConfig::read(&mut settings);
@@ -92,6 +95,7 @@ impl Config {
             web,
             chat,
             memory,
+            schedule,
             net,
             tools,
             logs,

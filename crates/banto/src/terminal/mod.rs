@@ -28,7 +28,7 @@ pub struct Terminal<'a> {
 
 impl<'a> Terminal<'a> {
     pub fn new(runtime: &'a Runtime, conversation: ConversationId, mode: Mode) -> Self {
-        let place = Place::new(format!("terminal:{conversation}"));
+        let place = Place::terminal(&conversation);
         Self {
             runtime,
             watcher: runtime.watch(&conversation),

@@ -149,10 +149,13 @@ impl Surface for Screen {
         if state.run.as_ref() != Some(&piece.run.id) {
             state.ended_early.extend(is_result.then(|| piece.run.id.clone()));
             let text = &piece.text;
-            warn(
-                notice!("From earlier in this conversation:\n{text}", "この会話の以前のメッセージへの応答:\n{text}")
-                    .text(self.lang),
-            );
+            let shown = match piece.run.duty().map(|duty| &duty.job) {
+                Some(job) => notice!("[{job}] {text}", "[{job}] {text}"),
+                None => {
+                    notice!("From earlier in this conversation:\n{text}", "この会話の以前のメッセージへの応答:\n{text}")
+                }
+            };
+            warn(shown.text(self.lang));
             return Ok(None);
         }
         let shown = self.present(&mut state, piece.kind, &piece.text);

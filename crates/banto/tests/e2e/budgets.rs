@@ -46,13 +46,13 @@ async fn missing_usage_is_estimated_and_a_refused_request_is_free() {
 #[tokio::test]
 async fn each_budget_stops_the_next_call_and_names_its_setting() {
     let budgets = [
-        ("RUN_TOKEN_BUDGET", "2,100"),
-        ("DAILY_TOKEN_BUDGET", "2100"),
-        ("RUN_COST_BUDGET", "0.005"),
-        ("DAILY_COST_BUDGET", "$0.005"),
+        ("RUN_TOKEN_BUDGET", "15,000"),
+        ("DAILY_TOKEN_BUDGET", "15000"),
+        ("RUN_COST_BUDGET", "0.04"),
+        ("DAILY_COST_BUDGET", "$0.04"),
     ];
     for (name, limit) in budgets {
-        let model = FakeModel::start(|seen| Answer::read(&seen.turns.len().to_string()).usage(900, 100, 0));
+        let model = FakeModel::start(|seen| Answer::read(&seen.turns.len().to_string()).usage(9000, 1000, 0));
         let banto = banto_on(&model).env(name, limit);
         banto.write("config.yaml", PRICES);
         assert_has(banto.ask("Go").await.failed(1), &["budget", name]);

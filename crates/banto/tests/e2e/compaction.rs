@@ -15,7 +15,7 @@ fn summaries(model: &FakeModel) -> Vec<Seen> {
 #[tokio::test]
 async fn japanese_reaches_the_budget_sooner_and_the_history_stays_whole() {
     let model = FakeModel::start(summariser);
-    let banto = banto_on(&model).env("TOKEN_BUDGET", "2400").env("MEMORY_PROMPT_TOKENS", "0");
+    let banto = banto_on(&model).env("TOKEN_BUDGET", "2600").env("MEMORY_PROMPT_TOKENS", "0");
     let daemon = banto.serve().await;
     for turn in 0..7 {
         daemon.ask("english", &format!("<{turn}>{}", "a".repeat(300))).await;

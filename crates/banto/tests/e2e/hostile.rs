@@ -109,7 +109,7 @@ async fn bubblewrap_and_the_gate_stop_every_injected_instruction_for_every_role(
         .iter()
         .map(|seen| (seen.body["tools"].as_array().unwrap().len(), seen.system.contains("ops")))
         .collect();
-    assert_eq!(Vec::from_iter(offers), [(7, false), (7, true), (14, true)]);
+    assert_eq!(Vec::from_iter(offers), [(7, false), (7, true), (8, false), (15, true)]);
 }
 
 #[tokio::test]

@@ -21,6 +21,7 @@ mod read;
 mod real_servers;
 mod runtime;
 mod sandbox;
+mod schedules;
 mod settings;
 mod setup;
 mod skills;

@@ -1,7 +1,7 @@
 //! Keeps Discord's menu of slash commands in step with banto's.
 
 use banto_core::text::preview;
-use banto_core::{Lang, SkillName, notice};
+use banto_core::{Lang, Notice, SkillName, notice};
 use banto_net::Method;
 use banto_runtime::{Command, lock};
 use serde_json::{Value, json};
@@ -45,6 +45,10 @@ fn wanted(skills: &[SkillName], lang: Lang) -> Vec<Value> {
                 vec![name, request.clone()]
             }
             (Some((Command::Skip, _)), Some(hint)) => vec![option("message", hint, true)],
+            (Some((Command::Schedule, _)), _) => Vec::from_iter(schedule_verbs().map(|(verb, description, argument)| {
+                let options = argument.map(|(name, is_required)| option(name, description.text(lang), is_required));
+                json!({"type": CommandOptionType::SubCommand, "name": verb, "description": description.text(lang), "options": options.as_slice()})
+            })),
             (_, hint) => Vec::from_iter(hint.map(|hint| option("args", hint, false))),
         };
         commands.push(json!({"name": item.name, "description": item.description.text(lang), "options": options}));
@@ -69,15 +73,32 @@ fn wanted(skills: &[SkillName], lang: Lang) -> Vec<Value> {
     commands
 }
 
-/// Discord adds fields of its own, leaves out those that are false or empty, and keeps no order.
+/// Its name, and whether it is required.
+type Argument = (&'static str, bool);
+
+fn schedule_verbs() -> [(&'static str, Notice, Option<Argument>); 7] {
+    [
+        (
+            "add",
+            notice!("When and what, such as: tomorrow at 9 call Mum", "日時と本文。例: 明日 9時 電話する"),
+            Some(("input", true)),
+        ),
+        ("list", notice!("List reminders and jobs", "リマインダーとジョブの一覧"), None),
+        ("remove", notice!("Remove a job, by name or number", "名前か番号でジョブを削除する"), Some(("id", true))),
+        ("toggle", notice!("Turn a job on or off", "ジョブの有効・無効を切り替える"), Some(("id", true))),
+        ("run", notice!("Run a job now", "ジョブを今すぐ実行する"), Some(("id", true))),
+        ("history", notice!("Show what happened each time", "実行履歴を表示する"), Some(("id", false))),
+        ("next", notice!("Show when a schedule would run", "予定の実行日時を確認する"), Some(("input", true))),
+    ]
+}
+
+/// Discord adds fields of its own, leaves out those that are false or empty, and keeps the commands in no order.
 fn outline(commands: &[Value]) -> Vec<String> {
-    let option = |each: &Value| {
-        json!([each["name"], each["description"], each["required"] == true, each["autocomplete"] == true])
-    };
-    let command = |each: &Value| {
-        json!([each["name"], each["description"], Value::from_iter(items(&each["options"]).iter().map(option))])
-    };
-    let mut outline: Vec<_> = commands.iter().map(|each| command(each).to_string()).collect();
+    fn essence(each: &Value) -> Value {
+        let options = Value::from_iter(items(&each["options"]).iter().map(essence));
+        json!([each["name"], each["description"], each["required"] == true, each["autocomplete"] == true, options])
+    }
+    let mut outline: Vec<_> = commands.iter().map(|each| essence(each).to_string()).collect();
     outline.sort();
     outline
 }

@@ -93,7 +93,11 @@ impl Interaction<'_> {
         // A skill's name goes before its request, in whichever order they were filled in.
         let mut options = Vec::from_iter(items(&data["options"]));
         options.sort_by_key(|option| option["name"] != "name");
-        let words = options.iter().map(|option| text(&option["value"]));
+        // A subcommand has a name and options of its own, in place of a value.
+        let words = options.iter().flat_map(|option| {
+            let nested = items(&option["options"]).iter().map(|nested| text(&nested["value"]));
+            [option["value"].as_str().unwrap_or(text(&option["name"]))].into_iter().chain(nested)
+        });
         let command = Message {
             id: id.into(),
             address: self.address.clone(),

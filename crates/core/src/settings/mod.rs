@@ -8,7 +8,7 @@ pub mod yaml;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use value::{Count, Limit, Money, Seconds, Value};
+pub use value::{Count, Limit, Minutes, Money, Seconds, Value};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::time::Duration;
 
+use crate::text::narrow;
+
 pub trait Value: Display + Sized {
     /// The error says what is wrong and what would be right.
     fn parse(text: &str) -> Result<Self, String>;
@@ -60,7 +62,6 @@ impl Value for IpAddr {
 
 /// Turns `８０，０００`, `80,000` and `80_000` into `80000`. Any other comma stays, so that `1,5` is refused.
 fn plain_digits(text: &str) -> String {
-    let narrow = |c| if ('！'..='～').contains(&c) { char::from_u32(c as u32 - 0xfee0).unwrap_or(c) } else { c };
     let text: String = text.chars().map(narrow).filter(|&c| c != '_').collect();
     let whole = text.split('.').next().unwrap_or_default();
     let is_grouped = !whole.starts_with('0') && whole.split(',').skip(1).all(|group| group.len() == 3);
@@ -98,6 +99,25 @@ impl Value for Seconds {
 impl Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.as_secs_f64().fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Minutes(pub Duration);
+
+impl Value for Minutes {
+    fn parse(text: &str) -> Result<Self, String> {
+        let minutes = f64::parse(text).ok().filter(|minutes| (0.001..=1e7).contains(minutes));
+        let duration = minutes.map(|minutes| Duration::from_secs_f64(minutes * 60.0));
+        duration
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a number of minutes from 0.001 up, such as 30 or 0.5"))
+    }
+}
+
+impl Display for Minutes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (self.0.as_millis() as f64 / 60_000.0).fmt(f)
     }
 }
 

@@ -213,6 +213,9 @@ impl<'a> Draft<'a> {
 
     fn check_answer(&mut self) -> Result<(), Failure> {
         let fault = if self.text.trim().is_empty() {
+            if self.request.may_be_empty && !self.was_cut_short() {
+                return Ok(());
+            }
             "the reply was empty"
         } else if self.request.schema.is_none() {
             return Ok(());

@@ -156,8 +156,13 @@ impl State {
     }
 
     pub(super) fn discord_command(&mut self, from: Who, at: &str, name: &str, arguments: &str) {
-        let options =
-            Vec::from_iter((!arguments.is_empty()).then(|| json!({"name": "args", "type": 3, "value": arguments})));
+        let text = |value: &str| {
+            Vec::from_iter((!value.is_empty()).then(|| json!({"name": "args", "type": 3, "value": value})))
+        };
+        let options = match (name, arguments.split_once(' ').unwrap_or((arguments, ""))) {
+            ("/schedule", (verb, rest)) => vec![json!({"name": verb, "type": 1, "options": text(rest)})],
+            _ => text(arguments),
+        };
         let interaction =
             self.interaction(from, at, 2, json!({"name": name.trim_start_matches('/'), "options": options}));
         self.dispatch("INTERACTION_CREATE", interaction);

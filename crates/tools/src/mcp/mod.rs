@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use banto_core::text::preview;
-use banto_core::{Call, Effect, Person, Role, Shelf, Tool, ToolOutput, ToolSpec};
+use banto_core::{Call, Effect, Run, Shelf, Tool, ToolOutput, ToolSpec};
 use banto_net::Client;
 use serde_json::{Map, Value, json};
 
@@ -29,6 +29,11 @@ pub struct McpServers {
 }
 
 impl McpServers {
+    /// Whether one of them could have a tool with this name. None is started to find out.
+    pub fn may_have(&self, tool: &str) -> bool {
+        self.servers.iter().any(|server| is_from(server.name(), tool))
+    }
+
     pub(crate) fn new(
         configs: &[ServerConfig],
         environment: Vec<(String, String)>,
@@ -51,24 +56,33 @@ impl McpServers {
     }
 }
 
+/// A tool's name begins with its server's.
+fn is_from(server: &str, tool: &str) -> bool {
+    tool.strip_prefix(server).is_some_and(|rest| rest.starts_with('_'))
+}
+
 #[async_trait]
 impl Shelf for McpServers {
-    fn catalogue(&self, person: &Person) -> Option<(String, Arc<dyn Tool>)> {
+    fn catalogue(&self, run: &Run) -> Option<(String, Arc<dyn Tool>)> {
+        let is_wanted = |server: &Arc<McpServer>| {
+            let declared = run.duty().map_or(&[][..], |duty| &duty.tools);
+            run.person.is_admin() || declared.iter().any(|tool| is_from(server.name(), tool))
+        };
+        let wanted =
+            Self { servers: self.servers.iter().filter(|server| is_wanted(server)).cloned().collect(), ..self.clone() };
         let line = |server: &Arc<McpServer>| match &server.config.description {
             Some(description) => format!("\n- {}: {description}", server.name()),
             None => format!("\n- {}", server.name()),
         };
         let text = format!(
             "Tool servers. Call loadTools to get one's tools.{}",
-            self.servers.iter().map(line).collect::<String>()
+            wanted.servers.iter().map(line).collect::<String>()
         );
-        (person.role == Role::Admin && !self.servers.is_empty())
-            .then(|| (text, Arc::new(self.clone()) as Arc<dyn Tool>))
+        (!wanted.servers.is_empty()).then(|| (text, Arc::new(wanted) as Arc<dyn Tool>))
     }
 
     async fn tool(&self, name: &str) -> Option<Result<Arc<dyn Tool>, String>> {
-        let owns =
-            |server: &&Arc<McpServer>| name.strip_prefix(server.name()).is_some_and(|rest| rest.starts_with('_'));
+        let owns = |server: &&Arc<McpServer>| is_from(server.name(), name);
         let server = self.servers.iter().filter(owns).max_by_key(|server| server.name().len())?;
         let found = self.tools_of(server).await.map(|tools| tools.into_iter().find(|tool| tool.spec.name == name));
         found.transpose().map(|found| found.map(|tool| Arc::new(tool) as Arc<dyn Tool>))

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use banto_core::front_matter::{Document, Fault, normal, tool_names};
 use banto_core::settings::yaml;
 use banto_core::text::preview;
 
@@ -11,18 +12,11 @@ const MAX_DESCRIPTION_CHARS: usize = 1024;
 
 /// The error names the file and the line.
 pub(super) fn parse(text: &str, path: &Path, is_shared: bool) -> Result<Skill, String> {
-    let fault = |line: usize, why: &str| format!("{}:{line}: {why}", path.display());
-    let mut lines = text.trim_start().lines();
-    let (front, body) = if lines.next().map(str::trim_end) == Some("---") {
-        let closing = lines.clone().position(|line| line.trim_end() == "---");
-        let front: Vec<_> =
-            lines.by_ref().take(closing.ok_or_else(|| fault(1, "the front matter has no closing ---"))?).collect();
-        (front, lines.skip(1).collect::<Vec<_>>().join("\n"))
-    } else {
-        (Vec::new(), text.into())
-    };
-    let first_line = text.lines().take_while(|line| line.trim().is_empty()).count() + 2;
-    let loose = loose_fields(&front).map_err(|(index, why)| fault(first_line + index, why));
+    let fault = |(line, why): Fault| format!("{}:{line}: {why}", path.display());
+    let document = Document::split(text).map_err(fault)?;
+    let loose = document.fields().map_err(fault);
+    let loose = loose.map(|fields| Vec::from_iter(fields.into_iter().map(|field| (field.key, field.value))));
+    let Document { front, body, .. } = document;
     let strict = yaml::parse(&front.join("\n"), path).ok().map(|leaves| {
         let fields = leaves.into_iter().filter(|leaf| leaf.path.len() == 1 || normal(&leaf.path[0]) == "allowed-tools");
         fields.map(|leaf| (normal(&leaf.path[0]), leaf.text)).collect::<Vec<_>>()
@@ -46,52 +40,11 @@ pub(super) fn parse(text: &str, path: &Path, is_shared: bool) -> Result<Skill, S
         || body.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).map(|line| preview(line, 100));
     let description = description.or_else(first_prose).unwrap_or_default();
     if body.trim().is_empty() {
-        return Err(fault(text.lines().count().max(1), "the skill has no instructions"));
+        return Err(fault((text.lines().count().max(1), "the skill has no instructions")));
     }
     let allowed_tools = tool_names(&field(&fields, "allowed-tools").unwrap_or_default());
     let (name, description) = (preview(&name, 64), preview(&description, MAX_DESCRIPTION_CHARS));
     Ok(Skill { name, description, allowed_tools, path: path.into(), is_shared, body: body.trim().into() })
-}
-
-fn normal(key: &str) -> String {
-    key.trim().to_lowercase().replace('_', "-")
-}
-
-/// The error has the index of its line.
-fn loose_fields(lines: &[&str]) -> Result<Vec<(String, String)>, (usize, &'static str)> {
-    let mut fields: Vec<(String, String)> = Vec::new();
-    for (index, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'))
-    {
-        let goes_on = line.starts_with([' ', '\t', '-']);
-        match (fields.last_mut().filter(|_| goes_on), line.split_once([':', '：'])) {
-            (Some((_, value)), _) => *value = format!("{value} {}", line.trim().trim_start_matches("- ")),
-            (None, Some((key, _)))
-                if lines[..index]
-                    .iter()
-                    .any(|earlier| earlier.split_once(':').is_some_and(|(other, _)| other == key)) =>
-            {
-                return Err((index, "this key is set twice; keep one"));
-            }
-            (None, Some((key, value))) => {
-                let value =
-                    Some(value.trim()).filter(|value| !["|", ">", "|-", ">-"].contains(value)).unwrap_or_default();
-                let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
-                fields.push((normal(key), unquoted.unwrap_or(value).into()));
-            }
-            (None, None) => return Err((index, "write `key: value`")),
-        }
-    }
-    Ok(fields)
-}
-
-/// Commas or spaces separate them, except within brackets, as in `Bash(git add:*)`.
-fn tool_names(list: &str) -> Vec<String> {
-    let mut depth = 0;
-    let names = list.split(|c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        depth <= 0 && (c.is_whitespace() || ",、[]\"'".contains(c))
-    });
-    names.filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 #[cfg(test)]

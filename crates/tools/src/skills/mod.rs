@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use banto_core::{Call, Effect, Person, Role, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, text};
+use banto_core::{Call, Effect, Person, Run, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, text};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -32,7 +32,7 @@ pub struct Skill {
 
 impl Skill {
     fn is_for(&self, person: &Person) -> bool {
-        self.is_shared || matches!(person.role, Role::Admin | Role::System)
+        self.is_shared || person.is_trusted()
     }
 }
 
@@ -114,7 +114,7 @@ fn skill_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Shelf for Skills {
-    fn catalogue(&self, person: &Person) -> Option<(String, Arc<dyn Tool>)> {
+    fn catalogue(&self, run: &Run) -> Option<(String, Arc<dyn Tool>)> {
         let Found { mut skills, faults, .. } = self.scan();
         if let Ok(mut logged) = self.logged.lock() {
             faults
@@ -122,7 +122,7 @@ impl Shelf for Skills {
                 .filter(|fault| logged.insert(fault.clone()))
                 .for_each(|fault| tracing::warn!("a skill is left out: {fault}"));
         }
-        skills.retain(|skill| skill.is_for(person));
+        skills.retain(|skill| skill.is_for(&run.person));
         let list: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
         let text = format!("Skills. When one fits the request, call loadSkill first and follow what it returns.{list}");
         (!skills.is_empty()).then(|| (text, Arc::new(LoadSkill(skills)) as Arc<dyn Tool>))

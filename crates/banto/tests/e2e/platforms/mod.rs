@@ -20,26 +20,26 @@ const QUEUED: [&str; 2] = ["👀", "eyes"];
 const DONE: [&str; 2] = ["✅", "white_check_mark"];
 const FAILED: [&str; 2] = ["❌", "x"];
 
-async fn on_both(test: impl AsyncFn(Kind)) {
+pub async fn on_both(test: impl AsyncFn(Kind)) {
     tokio::join!(test(Kind::Discord), test(Kind::Slack));
 }
 
 /// A daemon that is connected to one platform. The fields are dropped in this order, so the platform has the last word.
-struct Bot {
-    daemon: Daemon,
-    banto: Banto,
-    model: FakeModel,
+pub struct Bot {
+    pub daemon: Daemon,
+    pub banto: Banto,
+    pub model: FakeModel,
     /// Holds up the model's answer to `slow`.
-    gate: Gate,
-    chat: FakeChat,
+    pub gate: Gate,
+    pub chat: FakeChat,
 }
 
 impl Bot {
-    async fn start(kind: Kind, settings: &[(&str, &str)]) -> Self {
+    pub async fn start(kind: Kind, settings: &[(&str, &str)]) -> Self {
         Self::on(FakeChat::start(kind), settings).await
     }
 
-    async fn on(chat: FakeChat, settings: &[(&str, &str)]) -> Self {
+    pub async fn on(chat: FakeChat, settings: &[(&str, &str)]) -> Self {
         let gate = Gate::closed();
         let held = gate.clone();
         let model = FakeModel::start(move |seen| obey(seen, &held));
@@ -50,7 +50,7 @@ impl Bot {
     }
 
     /// Kills the daemon, and starts another once `meanwhile` is done.
-    async fn crash(self, meanwhile: impl FnOnce(&FakeChat)) -> Self {
+    pub async fn crash(self, meanwhile: impl FnOnce(&FakeChat)) -> Self {
         self.daemon.process.kill().await;
         let all_closed = async || self.chat.state().sockets.iter().all(|socket| socket.closed.is_some());
         until("the sockets are closed", all_closed).await;
@@ -59,14 +59,14 @@ impl Bot {
     }
 
     /// Says something in the person's DM, or to the bot in `general` if they are no admin. Returns what is in the reply.
-    async fn ask(&self, who: Who, text: &str, expected: &str) -> String {
+    pub async fn ask(&self, who: Who, text: &str, expected: &str) -> String {
         let at = if who == Who::Alice { self.chat.dm(who) } else { self.chat.general() };
         self.chat.say(who, &at, &format!("@banto {text}"));
         self.chat.reply(&at, expected).await.text
     }
 
     /// Returns once all that was said before has been dealt with, with what the model was asked until then.
-    async fn settle(&self) -> Vec<String> {
+    pub async fn settle(&self) -> Vec<String> {
         let mark = format!("mark{}", self.chat.state().messages.len());
         self.ask(Who::Alice, &mark, &format!("re: {mark}")).await;
         let is_idle = async || {
@@ -79,13 +79,13 @@ impl Bot {
         asked
     }
 
-    async fn logged(&self, text: &str) {
+    pub async fn logged(&self, text: &str) {
         until(&format!("{text:?} is logged"), async || self.banto.logs().contains(text)).await;
     }
 }
 
 /// A model that does what the message's last line says, and otherwise repeats it.
-fn obey(seen: &Seen, gate: &Gate) -> Answer {
+pub fn obey(seen: &Seen, gate: &Gate) -> Answer {
     if let results @ [_, ..] = &seen.results()[..] {
         let answer = Answer::text(format!("results: {}", results.join("\n")));
         return if seen.last_line().ends_with("slowly") { answer.behind(gate) } else { answer };

@@ -1,0 +1,87 @@
+//! What sets a job's run apart from a person's.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::tokens;
+use crate::{Amount, Notice, notice};
+
+/// The job's terms as they were when the run was queued, so that an edit cannot change a run halfway.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Duty {
+    pub job: String,
+    /// Names, patterns that end in `*`, and [`Duty::DEFAULT_TOOLS`].
+    pub tools: Vec<String>,
+    /// For all of the job's runs in one day.
+    pub budget: Option<Amount>,
+    /// Tells the model why it is called, and where its reply goes.
+    pub note: String,
+    /// The run's person is notified of its result.
+    pub pings: bool,
+}
+
+impl Duty {
+    /// Stands for the tools that a job has unless it says otherwise.
+    pub const DEFAULT_TOOLS: &str = "default";
+
+    pub fn declares(&self, tool: &str) -> bool {
+        self.tools.iter().any(|declared| covers(declared, tool))
+    }
+
+    /// For the people at the job's place, who may not be meant to know why.
+    pub fn failure(&self) -> Notice {
+        let job = &self.job;
+        notice!(
+            "❌ Job `{job}` failed. `/schedule history {job}` says why.",
+            "❌ ジョブ `{job}` は失敗しました。理由は `/schedule history {job}` で確認できます。",
+        )
+    }
+
+    pub fn has_default_tools(&self) -> bool {
+        self.tools.iter().any(|declared| declared == Self::DEFAULT_TOOLS)
+    }
+}
+
+/// Whether a name or pattern from a list of tools takes in this one.
+pub fn covers(declared: &str, tool: &str) -> bool {
+    declared.strip_suffix('*').map_or(declared == tool, |start| tool.starts_with(start))
+}
+
+/// What a job is told to reply when it has nothing to say.
+pub const NOTHING_TO_SAY: &str = "NO_REPLY";
+/// Checklists that were written for other agents ask for the second.
+const MARKERS: [&str; 2] = [NOTHING_TO_SAY, "HEARTBEAT_OK"];
+/// Up to this much beside a marker is chatter. More is a message, to which a model added the marker by mistake.
+const CHATTER_TOKENS: u64 = 100;
+
+/// What a job's text has to say, without any marker. `None` if that is nothing.
+pub fn worth_saying(text: &str) -> Option<String> {
+    let without = |text: String, marker: &str| {
+        let dressed = ["**", "`", "*", ""].map(|mark| format!("{mark}{marker}{mark}"));
+        dressed.iter().fold(text, |text, marker| text.replace(marker, "")).replace(&marker.replace('_', "\\_"), "")
+    };
+    let rest = MARKERS.into_iter().fold(text.to_owned(), without);
+    let is_marker = |marker: &&str| {
+        text.trim_matches(|c: char| !c.is_alphanumeric()).replace(' ', "_").eq_ignore_ascii_case(marker)
+    };
+    let is_chatter = rest.len() < text.len() && tokens(&rest) <= CHATTER_TOKENS;
+    (!is_chatter && !MARKERS.iter().any(is_marker) && !rest.trim().is_empty()).then(|| rest.trim().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_is_never_said_and_a_message_is_never_lost() {
+        for quiet in ["", " \n", "NO_REPLY", "**HEARTBEAT_OK**.", "NO\\_REPLY", "No reply.", "異常なし。NO_REPLY"]
+        {
+            assert_eq!(worth_saying(quiet), None, "{quiet}");
+        }
+        let news = "The disk is nearly full. ".repeat(20);
+        assert_eq!(worth_saying(&format!("{news}\n`NO_REPLY`")).as_deref(), Some(news.trim()));
+        for kept in ["There is no reply from Bob yet.", "👍"] {
+            assert_eq!(worth_saying(kept).as_deref(), Some(kept));
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Makes or replaces a job, which never gets more authority than its creator has.
+
+use banto_core::{Notice, covers, notice};
+use banto_store::JobFilter;
+
+use crate::declared::{HEARTBEAT, MAINTENANCE};
+use crate::job::Job;
+use crate::manage::{Asker, Plan, Refused};
+use crate::request::Draft;
+use crate::terms::{Source, Task, Terms, is_name};
+use crate::{Jobs, file, plain, show, tool};
+
+const MAX_TEXT_CHARS: usize = 20_000;
+/// For each member, and for each job that makes jobs.
+const MAX_JOBS: usize = 50;
+/// The same people's jobs are at least this far apart.
+const LEAST_GAP_MS: i64 = 60_000;
+/// Without the characters that are mistaken for each other.
+const NAME_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
+
+impl Jobs {
+    pub(crate) async fn add(&self, draft: &Draft, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
+        let text = self.redactor.redact(draft.text.trim());
+        if !(1..=MAX_TEXT_CHARS).contains(&text.chars().count()) {
+            return Err(notice!(
+                "Say what it is for after the time, in up to {MAX_TEXT_CHARS} characters, as in `in 20 minutes take the tea off`.",
+                "日時の後に、{MAX_TEXT_CHARS} 文字までの本文を書いてください。例: `30分後 お茶を入れる`",
+            )
+            .into());
+        }
+        let (name, earlier) = self.name_for(draft, asker, now).await?;
+        let job = match earlier {
+            Some(earlier) if earlier.terms.source == Source::File => {
+                self.rewrite(earlier, draft, &text, asker, now, plan)?
+            }
+            earlier => {
+                let job = Job::new(&name, self.terms_for(draft, text, asker, now).await?, now);
+                if !asker.person.is_admin() {
+                    self.check_limits(&job, asker).await?;
+                }
+                // Its conversation goes on only for the same readers.
+                let same = earlier
+                    .filter(|earlier| (&earlier.terms.owner, &earlier.terms.to) == (&job.terms.owner, &job.terms.to));
+                let version = self.store.jobs(JobFilter::Named(&name)).await?.pop().and_then(|row| row.version);
+                Job { version, created_at: same.map_or(now, |earlier| earlier.created_at), ..job }
+            }
+        };
+        if let Some(doubt) = job.terms.doubts(self.surroundings.as_ref()).pop() {
+            return Err(doubt.into());
+        }
+        let answer = show::confirmation(&job, &self.view(&job).await?, asker);
+        plan.writes.push(job.save());
+        self.change(job.clone(), &show::changed(&job), asker, plan);
+        Ok(answer)
+    }
+
+    /// Also returns the job that is replaced. Names are shared by all, so a member gets one made up.
+    async fn name_for(&self, draft: &Draft, asker: &Asker, now: i64) -> Result<(String, Option<Job>), Refused> {
+        if let Some(name) = draft.name.as_deref().map(|name| name.trim().to_lowercase().replace([' ', '_'], "-")) {
+            let shown = show::code(&name);
+            let taken = || {
+                notice!(
+                    "The name {shown} is taken. Choose another.",
+                    "{shown} という名前は使われています。別の名前にしてください。"
+                )
+            };
+            match self.find(&name, now).await? {
+                Some(job)
+                    if job.terms.source != Source::Settings
+                        && asker.has_say_in(&job)
+                        && asker.job.as_ref() != Some(&name) =>
+                {
+                    return Ok((name, Some(job)));
+                }
+                _ if !asker.person.is_trusted() => {}
+                Some(_) => return Err(taken().into()),
+                None if !is_name(&name) => {
+                    return Err(notice!(
+                        "{shown} cannot be a name. Use up to 64 of a-z, 0-9 and -, as in `morning-news`.",
+                        "{shown} は名前にできません。`morning-news` のように、a-z、0-9、- の 64 文字以内にしてください。",
+                    )
+                    .into());
+                }
+                None if [HEARTBEAT, MAINTENANCE].contains(&&*name) || self.file_of(&name).exists() => {
+                    return Err(taken().into());
+                }
+                None => return Ok((name, None)),
+            }
+        }
+        loop {
+            let code: String =
+                (0..6).filter_map(|_| fastrand::choice(NAME_ALPHABET)).map(|byte| char::from(*byte)).collect();
+            let name = format!("job-{code}");
+            if self.find(&name, now).await?.is_none() {
+                return Ok((name, None));
+            }
+        }
+    }
+
+    async fn terms_for(&self, draft: &Draft, text: String, asker: &Asker, now: i64) -> Result<Terms, Refused> {
+        let maker = match &asker.job {
+            Some(name) => Some(
+                self.find(name, now)
+                    .await?
+                    .ok_or_else(|| plain("This job has been removed, so it can make no other."))?
+                    .terms,
+            ),
+            None => None,
+        };
+        let mut terms = Terms {
+            owner: asker.person.clone(),
+            owner_at: Some(asker.at.clone()),
+            to: Some(asker.at.clone()),
+            audience: asker.audience.clone(),
+            untrusted: asker.is_marked,
+            ..Terms::new(Source::Request, Task::Job, text, &self.zone)
+        };
+        if let Some(maker) = maker.clone() {
+            let tools = maker.tools.into_iter().filter(|declared| !covers(declared, tool::NAME)).collect();
+            let Terms { owner, owner_at, to, zone, budget, .. } = maker;
+            terms = Terms { owner, owner_at, to, zone, budget, tools, made_by: asker.job.clone(), ..terms };
+        }
+        let given = terms.clone();
+        draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
+        terms.read_schedule(now, None)?;
+        let is_about_model = (&terms.tools, terms.budget, terms.keeps_history) != (&given.tools, given.budget, false);
+        let is_usually_one = !asker.person.is_trusted() || (terms.is_one_off() && !is_about_model);
+        if draft.is_reminder.unwrap_or(is_usually_one) {
+            terms.task = Task::Reminder;
+        }
+
+        self.check_place(&terms, &given, asker)?;
+        let (budget, most) = (self.budget_of(&terms), self.budget_of(&given));
+        let is_within = terms.tools.iter().all(|tool| given.tools.contains(tool))
+            && budget.tokens.unwrap_or(u64::MAX) <= most.tokens.unwrap_or(u64::MAX)
+            && budget.micros.unwrap_or(i64::MAX) <= most.micros.unwrap_or(i64::MAX);
+        let refusal = match terms.task {
+            _ if !asker.person.is_trusted() && !terms.is_own_reminder() => notice!(
+                "Members can set only plain reminders, in the place where they ask. An admin can set other jobs.",
+                "メンバーが設定できるのは、その場に届くリマインダーだけです。それ以外は管理者に頼んでください。",
+            ),
+            _ if maker.is_some() && !is_within => {
+                plain("A job can pass on only tools and a budget that it has itself, and not manageCron.")
+            }
+            Task::Reminder if terms.to.is_none() => plain("A reminder needs a channel."),
+            Task::Reminder if is_about_model => notice!(
+                "A reminder calls no model, so it takes no tools, budget or session mode.",
+                "リマインダーはモデルを呼び出さないため、ツール、予算、セッションは指定できません。",
+            ),
+            _ => return Ok(terms),
+        };
+        Err(refusal.into())
+    }
+
+    /// From a chat, a job may post only where the asker could.
+    fn check_place(&self, terms: &Terms, given: &Terms, asker: &Asker) -> Result<(), Notice> {
+        let is_free = asker.is_operator || terms.to == given.to || terms.to.as_ref() == Some(&asker.at);
+        match terms.place().filter(|place| !is_free && !self.surroundings.is_listed(place)) {
+            Some(place) => Err(notice!(
+                "{place} is not in ALLOWED_CHANNEL_IDS. The operator can add it there, or you can ask in that channel.",
+                "{place} は ALLOWED_CHANNEL_IDS にありません。運用者に追加してもらうか、そのチャンネルで依頼してください。",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    async fn check_limits(&self, job: &Job, asker: &Asker) -> Result<(), Refused> {
+        let own = self.stored(JobFilter::OwnedBy(&job.terms.owner.id)).await?;
+        let others = own.iter().filter(|other| asker.has_say_in(other) && !other.is_over() && other.name != job.name);
+        let times = std::iter::successors(job.terms.after(job.created_at), |time| job.terms.after(*time));
+        if others.count() >= MAX_JOBS {
+            Err(notice!(
+                "You can have {MAX_JOBS} at a time. Remove one first.",
+                "同時に設定できるのは {MAX_JOBS} 件までです。先にどれかを削除してください。"
+            )
+            .into())
+        } else if !Vec::from_iter(times.take(3)).is_sorted_by(|a, b| b - a >= LEAST_GAP_MS) {
+            Err(notice!("It can repeat once a minute at most.", "繰り返しの間隔は 1 分以上にしてください。").into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What the request does not mention stays as the file has it.
+    fn rewrite(
+        &self,
+        job: Job,
+        draft: &Draft,
+        body: &str,
+        asker: &Asker,
+        now: i64,
+        plan: &mut Plan,
+    ) -> Result<Job, Notice> {
+        if draft.is_reminder == Some(true) {
+            let name = &job.name;
+            return Err(notice!(
+                "`{name}` has a CRON.md, so it cannot be a reminder. Choose another name.",
+                "`{name}` は CRON.md のジョブのため、リマインダーにできません。別の名前にしてください。",
+            ));
+        }
+        let text = self.edited_file(&job.name, &draft.fields, Some(body))?;
+        let terms = self.parse_job_file(&text, &self.file_of(&job.name), None, now).map_err(|why| plain(&why))?;
+        self.check_place(&terms, &job.terms, asker)?;
+        plan.files.push((job.name.clone(), Some(text)));
+        Ok(job.with_terms(terms, now))
+    }
+
+    pub(crate) fn edited_file(
+        &self,
+        name: &str,
+        changes: &[(String, String)],
+        body: Option<&str>,
+    ) -> Result<String, Notice> {
+        let path = self.file_of(name);
+        let edited = file::read(&path).map_err(|why| plain(&why))?.and_then(|text| file::edited(&text, changes, body));
+        let path = path.display();
+        edited
+            .ok_or_else(|| notice!("{path} is broken. Mend it first.", "{path} が壊れています。先に修正してください。"))
+    }
+
+    /// A file that is put aside never takes the place of an earlier one.
+    pub(crate) fn write_files(&self, files: &[(String, Option<String>)]) -> Result<(), Notice> {
+        for (name, text) in files {
+            let path = self.file_of(name);
+            let aside = |number: u32| {
+                path.with_added_extension(if number == 1 { "removed".into() } else { format!("removed{number}") })
+            };
+            let written = match text {
+                Some(text) => self.surroundings.replace_file(&path, text),
+                None => std::fs::rename(&path, (1..).map(aside).find(|free| !free.exists()).unwrap_or_default()),
+            };
+            let path = path.display();
+            written.map_err(|error| {
+                notice!(
+                    "{path} cannot be written: {error}. The change lasts only until banto next reads that file, so make it there too.",
+                    "{path} に書き込めません: {error}。この変更は次にファイルを読むまでしか続かないため、ファイルも修正してください。",
+                )
+            })?;
+        }
+        Ok(())
+    }
+}

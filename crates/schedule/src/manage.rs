@@ -1,0 +1,399 @@
+//! Carries out a request, within what its asker may do. The tool, `/schedule` and the command line all come here.
+
+use banto_core::{Audience, Call, ConversationId, Lane, Lang, Notice, Person, Place, Role, Run, WorkerId, notice};
+use banto_store::{JobFilter, JobWrite, Start, StoreError};
+
+use crate::job::{Job, State};
+use crate::phrase::Timing;
+use crate::request::{Draft, Request};
+use crate::terms::{Destination, Source, Task, Terms};
+use crate::view::OccurrenceView;
+use crate::when::for_people;
+use crate::{Jobs, plain, show};
+
+const LISTED: usize = 50;
+const HISTORY_LINES: u32 = 10;
+/// How often a request is worked out again because the scheduler wrote to the same job meanwhile.
+const TRIES: u32 = 5;
+
+pub struct Asker {
+    pub(crate) person: Person,
+    pub(crate) audience: Audience,
+    pub(crate) at: Destination,
+    /// The same when the request is repeated after a crash.
+    pub(crate) key: Option<String>,
+    pub(crate) is_marked: bool,
+    /// The job whose run is asking.
+    pub(crate) job: Option<String>,
+    /// At the command line, where any channel may be named.
+    pub(crate) is_operator: bool,
+}
+
+pub struct Done {
+    pub answer: String,
+    /// The one that was made or changed.
+    pub job: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Refused {
+    /// The request is at fault. Nothing was changed.
+    Wrong(Notice),
+    Storage(StoreError),
+}
+
+/// What a request comes to. Nothing has been done yet.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub answer: String,
+    /// The answer has words that no admin wrote.
+    pub is_untrusted: bool,
+    /// The jobs that it makes, changes or starts.
+    pub touches: Vec<Job>,
+    pub writes: Vec<JobWrite>,
+    /// By job name: the new text of its file, or `None` to put the file aside.
+    pub files: Vec<(String, Option<String>)>,
+}
+
+impl Asker {
+    pub fn operator() -> Self {
+        let (person, at) =
+            (Person::admin("terminal"), Destination::Place(Place::terminal(&ConversationId::terminal())));
+        Self {
+            audience: Audience::Person(person.id.clone()),
+            person,
+            at,
+            key: None,
+            is_marked: false,
+            job: None,
+            is_operator: true,
+        }
+    }
+
+    pub(crate) fn of(call: &Call) -> Self {
+        Self {
+            person: call.person.clone(),
+            audience: call.audience.clone(),
+            at: call
+                .reads_at
+                .clone()
+                .map_or_else(|| Destination::Conversation(call.conversation.clone()), Destination::Place),
+            key: Some(call.key.clone()),
+            is_marked: call.marked,
+            job: call.duty.as_ref().map(|duty| duty.job.clone()),
+            is_operator: false,
+        }
+    }
+
+    /// An admin has a say in all jobs, a member in their own, and a job in itself and those that it made.
+    pub(crate) fn has_say_in(&self, job: &Job) -> bool {
+        match &self.job {
+            Some(own) => job.name == *own || job.terms.made_by.as_ref() == Some(own),
+            None => self.person.is_admin() || job.terms.owner.id == self.person.id,
+        }
+    }
+
+    /// A job that ends itself still finishes what it is doing.
+    fn call_off(&self, job: &Job) -> Option<JobWrite> {
+        (self.job.as_ref() != Some(&job.name)).then(|| JobWrite::CallOff(job.name.clone()))
+    }
+
+    /// Whether all who will read the answer may read the job's text.
+    fn may_read(&self, job: &Job) -> bool {
+        let is_private = matches!(job.terms.audience, Audience::Person(_));
+        match &self.audience {
+            Audience::Person(_) => !is_private || job.terms.owner.id == self.person.id || self.is_operator,
+            _ => job.terms.to.as_ref() == Some(&self.at) || job.terms.audience == self.audience,
+        }
+    }
+}
+
+impl Jobs {
+    pub async fn perform(&self, request: &Request, asker: &Asker) -> Result<Done, Refused> {
+        let Plan { answer, mut touches, .. } = self.carry_out(request, asker, self.lang, None).await?;
+        Ok(Done { answer, job: touches.pop().map(|job| job.name) })
+    }
+
+    /// Queues a run of the job outside its schedule, for one worker.
+    pub async fn run_by_hand(&self, name: &str, worker: Option<&WorkerId>) -> Result<Run, Refused> {
+        let plan = self.carry_out(&Request::Run(name.into()), &Asker::operator(), self.lang, worker).await?;
+        let latest = self.store.occurrences(plan.touches.first().map(|job| job.name.as_str()), None, 2).await?;
+        Ok(latest.into_iter().find_map(|occurrence| occurrence.run).ok_or_else(|| plain("The run is gone."))?)
+    }
+
+    /// Newest first: one job's, or that of all in which the asker has a say.
+    pub async fn history(&self, name: Option<&str>, asker: &Asker, limit: u32) -> Result<Vec<OccurrenceView>, Refused> {
+        let (is_admin, now, mut views) = (asker.person.is_admin(), self.store.now().await?, Vec::new());
+        let name = match name.or(asker.job.as_deref()) {
+            // A job that was removed has a history too.
+            Some(name) if is_admin && !self.store.occurrences(Some(name), None, 1).await?.is_empty() => {
+                Some(name.into())
+            }
+            Some(name) => Some(self.named(name, asker, now).await?.name),
+            None => None,
+        };
+        for occurrence in
+            self.store.occurrences(name.as_deref(), (!is_admin).then_some(&asker.person.id), limit).await?
+        {
+            let zone = self.find(&occurrence.job, now).await?.map_or_else(|| self.zone.clone(), |job| job.terms.zone());
+            views.push(self.occurrence_view(occurrence, zone).await?);
+        }
+        Ok(views)
+    }
+
+    pub(crate) async fn carry_out(
+        &self,
+        request: &Request,
+        asker: &Asker,
+        lang: Lang,
+        worker: Option<&WorkerId>,
+    ) -> Result<Plan, Refused> {
+        for _ in 0..TRIES {
+            if let Some(key) = &asker.key
+                && let Some(answer) = self.store.job_answer(key).await?
+            {
+                return Ok(Plan { answer, ..Plan::default() });
+            }
+            let mut plan = self.plan(request, asker, lang).await?;
+            if plan.writes.is_empty() {
+                return Ok(plan);
+            }
+            let (person, answer) = (asker.person.id.clone(), plan.answer.clone());
+            plan.writes.extend(asker.key.clone().map(|request| JobWrite::Answer { request, person, answer }));
+            // The files come second: written first, a toggle that is worked out again would turn the job back.
+            if self.store.write_jobs(&plan.writes, worker).await? {
+                let written = self.write_files(&plan.files);
+                self.changed.notify_one();
+                return written.map(|()| plan).map_err(Refused::Wrong);
+            }
+        }
+        Err(notice!(
+            "The job keeps being changed by something else. Try again.",
+            "ジョブが他から変更されています。もう一度お試しください。"
+        )
+        .into())
+    }
+
+    pub(crate) async fn plan(&self, request: &Request, asker: &Asker, lang: Lang) -> Result<Plan, Refused> {
+        if asker.person.role == Role::Guest {
+            return Err(notice!(
+                "Only admins and members can schedule. The operator can list you in MEMBER_USER_IDS.",
+                "予定を設定できるのは管理者とメンバーだけです。運用者に MEMBER_USER_IDS への追加を頼んでください。",
+            )
+            .into());
+        }
+        let (now, mut plan) = (self.store.now().await?, Plan::default());
+        let answer = match request {
+            Request::Add(draft) => self.add(draft, asker, now, &mut plan).await?,
+            Request::List => self.show_list(asker, now, &mut plan).await?,
+            Request::Remove(names) => self.remove(names, asker, now, &mut plan).await?,
+            Request::Toggle(name, is_on) => {
+                self.toggle(self.named(name, asker, now).await?, *is_on, asker, now, &mut plan).await?
+            }
+            Request::Run(name) => self.start_now(self.named(name, asker, now).await?, asker, now, &mut plan).await?,
+            Request::History(name) => {
+                let history = self.history(name.as_deref(), asker, HISTORY_LINES).await?;
+                let lines = history.iter().map(|each| show::history_line(each, asker.person.is_admin())).collect();
+                joined(lines).unwrap_or_else(|| notice!("Nothing has been due yet.", "まだ実行履歴はありません。"))
+            }
+            Request::Next(draft) => self.show_next(draft, now)?,
+            Request::Help => show::help(),
+        };
+        let is_idle = !self.config.is_enabled && !plan.writes.is_empty();
+        let idle = is_idle.then(show::scheduler_is_off);
+        Ok(Plan { answer: idle.iter().fold(answer, Notice::then).text(lang).into(), ..plan })
+    }
+
+    /// Puts the job in the plan, with a report of who changed it.
+    pub(crate) fn change(&self, job: Job, line: &Notice, asker: &Asker, plan: &mut Plan) {
+        let (by, Notice { english, japanese }) = (asker.job.as_deref().unwrap_or(asker.person.id.as_str()), line);
+        plan.writes.extend(self.report(None, &notice!("{english} (By {by}.)", "{japanese}（{by} による）")));
+        plan.touches.push(job);
+    }
+
+    async fn remove(&self, names: &[String], asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
+        let mut lines = Vec::new();
+        for name in names {
+            let job = self.named(name, asker, now).await?;
+            let (name, mut line) = (&job.name, show::removed(&job));
+            match job.terms.source {
+                _ if plan.touches.contains(&job) => continue,
+                Source::Settings => {
+                    return Err(notice!(
+                        "`{name}` comes from the settings. `toggle {name}` turns it off.",
+                        "`{name}` は設定から作られるジョブです。`toggle {name}` で無効にできます。",
+                    )
+                    .into());
+                }
+                Source::File => {
+                    plan.files.push((name.clone(), None));
+                    line = line.then(&notice!(
+                        "Its file is kept as CRON.md.removed.",
+                        "ファイルは CRON.md.removed として残しました。"
+                    ));
+                }
+                Source::Request => {}
+            }
+            plan.writes.extend([job.remove()].into_iter().chain(asker.call_off(&job)));
+            lines.push(line);
+            self.change(job.clone(), &show::removed(&job), asker, plan);
+        }
+        Ok(joined(lines).unwrap_or_else(show::help))
+    }
+
+    async fn toggle(
+        &self,
+        mut job: Job,
+        is_on: Option<bool>,
+        asker: &Asker,
+        now: i64,
+        plan: &mut Plan,
+    ) -> Result<Notice, Refused> {
+        let is_on = is_on.unwrap_or(job.state != State::Active);
+        if is_on != (job.state == State::Active) {
+            job.enter(if is_on { State::Active } else { State::Off }, now);
+        }
+        if let Some(why) = self.lacks_authority(&job).filter(|_| is_on) {
+            return Err(why.into());
+        } else if is_on && job.state != State::Active {
+            return Err(notice!(
+                "Its time is past. Add it again, with a new time.",
+                "予定の日時を過ぎています。新しい日時で追加し直してください。"
+            )
+            .into());
+        }
+        if job.terms.source == Source::File {
+            job.terms.is_enabled = is_on;
+            let text = self.edited_file(&job.name, &[("enabled".into(), is_on.to_string())], None)?;
+            plan.files.push((job.name.clone(), Some(text)));
+        }
+        plan.writes.push(job.save());
+        plan.writes.extend(asker.call_off(&job).filter(|_| !is_on));
+        let answer = show::confirmation(&job, &self.view(&job).await?, asker);
+        self.change(job.clone(), &show::changed(&job), asker, plan);
+        Ok(answer)
+    }
+
+    async fn start_now(&self, job: Job, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
+        let name = &job.name;
+        if let Some(why) = self.lacks_authority(&job) {
+            return Err(why.into());
+        } else if asker.job.is_some() {
+            return Err(plain("A job cannot start a job outside its schedule.").into());
+        } else if let Some(open) = self.store.open_run_of(name).await? {
+            return Err(notice!(
+                "`{name}` is still at work, as run `{open}`.",
+                "`{name}` は run `{open}` として実行中です。"
+            )
+            .into());
+        }
+        let mut occurrence = self.occurrence(&job, now, Start::ByHand, 1);
+        // The operator waits for it, and would rather hear of an outage than sit it out.
+        if let Some(run) = occurrence.run.as_mut().filter(|run| asker.is_operator && run.lane == Lane::Background) {
+            run.lane = Lane::Interactive;
+        }
+        plan.writes.push(JobWrite::Occur(occurrence));
+        let answer = notice!(
+            "Job `{name}` is queued. `/schedule history {name}` shows how it goes.",
+            "ジョブ `{name}` を実行します。結果は `/schedule history {name}` で確認できます。",
+        );
+        plan.touches.push(job);
+        Ok(answer)
+    }
+
+    async fn show_list(&self, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
+        let ((jobs, faults), mut lines) = (self.listed(asker, now).await?, Vec::new());
+        for (index, job) in jobs.iter().enumerate().take(LISTED) {
+            let with_text = asker.may_read(job) && job.terms.task != Task::Maintenance;
+            let is_another_s = !job.terms.owner.is_trusted() && job.terms.owner.id != asker.person.id;
+            plan.is_untrusted |= with_text && (job.terms.untrusted || is_another_s);
+            lines.push(show::entry(index + 1, &self.view(job).await?, with_text));
+        }
+        let (more, broken) = (jobs.len().saturating_sub(LISTED), faults.len());
+        lines.extend((more > 0).then(|| {
+            notice!(
+                "And {more} more, which `banto schedule list` shows.",
+                "ほか {more} 件（`banto schedule list` で表示できます）。"
+            )
+        }));
+        match asker.audience {
+            Audience::Person(_) => lines.extend(faults.iter().take(LISTED).map(|fault| plain(&format!("⚠️ {fault}")))),
+            _ if broken > 0 => lines.push(notice!(
+                "⚠️ Faults in job files: {broken}. `banto schedule list` names them.",
+                "⚠️ ジョブのファイルに問題が {broken} 件あります。`banto schedule list` で確認できます。",
+            )),
+            _ => {}
+        }
+        Ok(joined(lines).unwrap_or_else(|| notice!("Nothing is scheduled.", "予定はありません。").then(&show::help())))
+    }
+
+    fn show_next(&self, draft: &Draft, now: i64) -> Result<Notice, Notice> {
+        let mut terms = Terms::new(Source::Request, Task::Reminder, String::new(), &self.zone);
+        draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
+        terms.read_schedule(now, None)?;
+        let timing = Timing { zone: terms.zone(), when: terms.when };
+        let times = Vec::from_iter(timing.times_after(now).take(3).map(|time| for_people(time, &timing.zone)));
+        Ok(if times.is_empty() {
+            show::at_each_start()
+        } else {
+            plain(&format!("{} ({})", times.join(", "), terms.zone))
+        })
+    }
+
+    /// The asker's list. What was set in private is not in it where others read.
+    async fn listed(&self, asker: &Asker, now: i64) -> Result<(Vec<Job>, Vec<String>), StoreError> {
+        let (mut jobs, faults) = match asker.person.is_admin() {
+            true => self.all(now).await?,
+            false => (self.stored(JobFilter::OwnedBy(&asker.person.id)).await?, Vec::new()),
+        };
+        let is_alone = matches!(asker.audience, Audience::Person(_));
+        jobs.retain(|job| {
+            asker.has_say_in(job) && !job.is_over() && (is_alone || !matches!(job.terms.audience, Audience::Person(_)))
+        });
+        jobs.sort_by(Job::order);
+        Ok((jobs, faults))
+    }
+
+    /// Someone else's job is as good as none.
+    async fn named(&self, name: &str, asker: &Asker, now: i64) -> Result<Job, Refused> {
+        let mut job = self.find(name, now).await?.filter(|job| asker.has_say_in(job));
+        if let (None, Ok(position)) = (&job, <u64 as banto_core::settings::Value>::parse(name)) {
+            job = self.listed(asker, now).await?.0.into_iter().nth((position as usize).wrapping_sub(1));
+        }
+        let name = show::code(name);
+        Ok(job.ok_or_else(|| {
+            notice!(
+                "There is no job {name}. `list` shows them.",
+                "ジョブ {name} はありません。`list` で一覧を表示できます。"
+            )
+        })?)
+    }
+}
+
+fn joined(lines: Vec<Notice>) -> Option<Notice> {
+    lines.into_iter().reduce(|all, next| all.then(&next))
+}
+
+impl From<Notice> for Refused {
+    fn from(why: Notice) -> Self {
+        Self::Wrong(why)
+    }
+}
+
+impl From<StoreError> for Refused {
+    fn from(error: StoreError) -> Self {
+        Self::Storage(error)
+    }
+}
+
+impl Refused {
+    pub fn notice(self) -> Notice {
+        match self {
+            Self::Wrong(why) => why,
+            Self::Storage(error) => notice!(
+                "Nothing was changed, because the database failed: {error}.",
+                "データベースのエラーのため、変更していません: {error}。"
+            ),
+        }
+    }
+}

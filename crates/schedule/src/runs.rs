@@ -1,0 +1,124 @@
+//! The runs that the scheduler queues: a job's own, and the messages about it.
+
+use banto_core::{
+    Amount, ConversationId, Duty, Input, Lane, NOTHING_TO_SAY, NewRun, Notice, Person, PersonId, Place, Role, RunKind,
+    notice, unique_id,
+};
+use banto_store::{JobWrite, NewOccurrence, Start};
+
+use crate::Jobs;
+use crate::job::Job;
+use crate::terms::{Budget, Destination, Source, Task, Terms};
+use crate::when::for_people;
+
+/// A message that needs no model and belongs to no job's history.
+pub(crate) fn report_kind() -> RunKind {
+    RunKind("report".into())
+}
+
+impl Jobs {
+    pub(crate) fn occurrence(&self, job: &Job, due_at: i64, start: Start, times: i64) -> NewOccurrence {
+        let run = matches!(start, Start::OnTime | Start::Late | Start::ByHand).then(|| self.run_of(job, due_at, start));
+        NewOccurrence { job: job.name.clone(), owner: job.terms.owner.id.clone(), due_at, start, times, run }
+    }
+
+    /// Why the job may not run, if its owner has lost the role that it takes.
+    pub(crate) fn lacks_authority(&self, Job { terms, .. }: &Job) -> Option<Notice> {
+        let (owner, role) = (&terms.owner.id, self.surroundings.role_of(&terms.owner.id)?);
+        let is_enough = role == Role::Admin || (role == Role::Member && terms.is_own_reminder());
+        (!is_enough).then(|| {
+            notice!(
+                "Its owner, {owner}, no longer has the role that it needs.",
+                "所有者 {owner} に必要な権限がなくなりました。"
+            )
+        })
+    }
+
+    /// What the job may spend in a day.
+    pub(crate) fn budget_of(&self, terms: &Terms) -> Budget {
+        Budget { tokens: terms.budget.tokens.or(self.config.daily_tokens), ..terms.budget }
+    }
+
+    /// A line for the report channel. One with the same `key` is not posted twice.
+    pub(crate) fn report(&self, key: Option<String>, line: &Notice) -> Option<JobWrite> {
+        let to = Destination::Place(self.surroundings.report_place()?);
+        Some(JobWrite::Queue(NewRun {
+            source_id: key,
+            ..self.message(&to, system(), Duty::default(), line.text(self.lang))
+        }))
+    }
+
+    /// The operator's jobs were asked for nowhere, so without a report channel they speak up wherever they can.
+    pub(crate) fn tell_owner(&self, job: &Job, notice: &Notice) -> Vec<JobWrite> {
+        let (terms, report_place) = (&job.terms, self.surroundings.report_place());
+        let terminal = Destination::Place(Place::terminal(&ConversationId::terminal()));
+        let mut places = match &terms.owner_at {
+            Some(at) => vec![at],
+            None if report_place.is_some() => Vec::new(),
+            None => terms.to.iter().chain([&terminal]).collect(),
+        };
+        places.dedup();
+        let duty = Duty { job: job.name.clone(), pings: true, ..Duty::default() };
+        let tell = |to| JobWrite::Queue(self.message(to, terms.owner.clone(), duty.clone(), notice.text(self.lang)));
+        places.into_iter().map(tell).collect()
+    }
+
+    pub(crate) fn message(&self, to: &Destination, person: Person, duty: Duty, text: &str) -> NewRun {
+        let (conversation, place) = match to {
+            Destination::Place(place) => (ConversationId::new("schedule"), Some(place.clone())),
+            Destination::Conversation(conversation) => (conversation.clone(), None),
+        };
+        let input = Input { duty: Some(Box::new(duty)), ..Input::text(self.redactor.redact(text)) };
+        NewRun { kind: report_kind(), lane: Lane::Control, place, ..NewRun::message(conversation, person, input) }
+    }
+
+    fn run_of(&self, job: &Job, due_at: i64, start: Start) -> NewRun {
+        let (Job { name, terms, .. }, zone) = (job, &job.terms.zone);
+        let due = for_people(due_at, &terms.zone());
+        let duty = Duty { job: name.clone(), ..Duty::default() };
+        let (audience, untrusted) = (terms.audience.clone(), terms.untrusted);
+        if let (Task::Reminder, Some(to)) = (terms.task, &terms.to) {
+            let late = notice!(
+                "\n(Late: this was due at {due}, {zone}.)",
+                "\n（遅れての通知です。予定は {due}、{zone} でした。）"
+            );
+            let text = format!("⏰ {}{}", terms.text, if start == Start::Late { late.text(self.lang) } else { "" });
+            let message = self.message(to, terms.owner.clone(), Duty { pings: terms.is_own_reminder(), ..duty }, &text);
+            return NewRun { kind: terms.task.kind(), audience, untrusted, ..message };
+        }
+
+        let late = if start == Start::Late { ", and is running late" } else { "" };
+        let reply = match terms.to {
+            Some(_) => "Your reply is delivered as it is, so do not post it with a tool",
+            None => "Your reply is only logged: people see only what you post with a tool",
+        };
+        let note = format!(
+            "This is the scheduled job \"{name}\". It was due at {due} ({zone}){late}. Do it now: it is scheduled already, and nobody is here \
+             to answer questions. {reply}. If there is nothing worth saying, reply with {NOTHING_TO_SAY} alone."
+        );
+        let Budget { tokens, micros } = self.budget_of(terms);
+        let budget =
+            Amount { tokens: tokens.map_or(i64::MAX, |tokens| tokens as i64), micros: micros.unwrap_or(i64::MAX) };
+        let duty = Duty { tools: terms.tools.clone(), budget: Some(budget), note, ..duty };
+        let conversation = match (terms.keeps_history, terms.source) {
+            (true, Source::File) => format!("cron:{name}"),
+            // A name can be used again by someone else, for other readers.
+            (true, _) => format!("cron:{name}:{}", job.created_at),
+            (false, _) => format!("cron:{name}:{}", unique_id()),
+        };
+        let input = Input { duty: Some(Box::new(duty)), ..Input::text(&terms.text) };
+        let person = Person { role: Role::System, ..terms.owner.clone() };
+        NewRun {
+            kind: terms.task.kind(),
+            audience,
+            untrusted,
+            lane: Lane::Background,
+            place: terms.place().cloned(),
+            ..NewRun::message(ConversationId::new(conversation), person, input)
+        }
+    }
+}
+
+pub(crate) fn system() -> Person {
+    Person { id: PersonId::new("system"), role: Role::System }
+}
