@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::{Place, notice};
-use banto_runtime::{Link, News, Runtime, Update};
+use banto_runtime::{BEAT, Link, News, Runtime, Update, next_beat};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::Chat;
@@ -17,8 +17,6 @@ use crate::platform::{Mark, Outgoing};
 use crate::reactions::{Reactions, mark_for};
 use crate::surface::ChatSurface;
 
-/// How soon the outbox's retries, and what other processes put there, are noticed.
-const TICK: Duration = Duration::from_millis(500);
 const SWEEP: Duration = Duration::from_secs(60);
 /// How long the last messages get at shutdown. The rest stay in the outbox.
 const GRACE: Duration = Duration::from_secs(4);
@@ -92,18 +90,22 @@ struct Dispatcher {
 
 impl Dispatcher {
     async fn work(mut self, mut news: UnboundedReceiver<News>, runs_ended: CancellationToken) {
-        let (mut tick, chat) = (interval(TICK), self.chat.clone());
-        let mut sweep = interval(SWEEP);
-        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut tick, mut sweep, chat) = (Instant::now(), Instant::now(), self.chat.clone());
         loop {
             tokio::select! {
                 biased;
                 Some(news) = news.recv() => self.pass_on(news),
                 () = runs_ended.cancelled() => break,
                 () = chat.posted.notified() => self.look_at_outbox().await,
-                _ = sweep.tick() => drop(self.reactions.sweep().await),
-                _ = tick.tick() => self.look_at_outbox().await,
+                () = sleep_until(sweep) => {
+                    sweep = next_beat(SWEEP);
+                    let _ = self.reactions.sweep().await;
+                }
+                // For what other processes have put in the outbox.
+                () = sleep_until(tick) => {
+                    tick = next_beat(BEAT);
+                    self.look_at_outbox().await;
+                }
             }
         }
         self.look_at_outbox().await;

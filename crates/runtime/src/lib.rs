@@ -2,6 +2,7 @@
 
 mod accept;
 mod approvals;
+mod beat;
 mod budget;
 mod commands;
 mod controls;
@@ -28,6 +29,7 @@ use tokio::sync::Notify;
 
 pub use accept::{Admitted, MAX_TEXT_BYTES, Refusal};
 pub use banto_store::StoreError;
+pub use beat::{BEAT, next_beat};
 pub use budget::{Budget, Budgets};
 pub use commands::Command;
 pub use controls::{AUTO_RESTART, Controls, RestartCheck};

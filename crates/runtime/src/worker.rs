@@ -9,11 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Command, Runtime, Scope, lock};
-
-/// How soon a worker notices wake times, and what other processes did: new runs, cancels and deaths.
-/// Wake times are compared with the wall clock each time, so a machine that slept catches up at once.
-const TICK: Duration = Duration::from_millis(500);
+use crate::{BEAT, Command, Runtime, Scope, lock, next_beat};
 
 /// How long runs get to finish at shutdown before they are handed back.
 const GRACE: Duration = Duration::from_secs(2);
@@ -36,7 +32,8 @@ impl Runtime {
         loop {
             let mut result = Ok(());
             if Instant::now() >= next_tick {
-                next_tick = Instant::now() + TICK;
+                // Wake times are compared with the wall clock each time, so a machine that slept catches up at once.
+                next_tick = next_beat(if tasks.is_empty() { BEAT } else { BEAT / 2 });
                 result = self.tick().await;
             }
             result = result.and(self.claim_into(&mut tasks).await);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use banto_core::text::preview;
 use banto_core::{Notice, Place, notice};
-use banto_runtime::Runtime;
+use banto_runtime::{BEAT, Runtime, next_beat};
 use banto_store::{JobFilter, JobRow, JobWrite, Start};
 use tokio::time::{Instant, timeout_at};
 
@@ -15,8 +15,6 @@ use crate::watch::{Watch, hash};
 use crate::when::for_people;
 use crate::{Jobs, Result, When, plain, show};
 
-/// The longest sleep. Other processes change jobs, people edit files, and a timer stands still while a laptop sleeps.
-const RECHECK: Duration = Duration::from_secs(1);
 /// How many jobs go into one transaction.
 const BATCH: u32 = 100;
 /// Of the changes that are found at once. The rest are counted.
@@ -46,7 +44,7 @@ impl Jobs {
                 tracing::error!("jobs cannot be started for now: {error}");
             }
             is_failing = result.is_err();
-            let wake_at = result.unwrap_or_else(|_| Instant::now() + RECHECK);
+            let wake_at = result.unwrap_or_else(|_| Instant::now() + BEAT);
             if timeout_at(wake_at, self.changed.notified()).await.is_ok() {
                 // A command may have queued a run.
                 let _ = scheduler.start_runs().await;
@@ -59,7 +57,8 @@ impl Scheduler<'_> {
     /// Returns when to make the next one.
     async fn pass(&mut self) -> Result<Instant> {
         if Instant::now() >= self.next_look {
-            self.next_look = Instant::now() + RECHECK;
+            // Other processes change jobs, people edit files, and a timer stands still while a laptop sleeps.
+            self.next_look = next_beat(BEAT);
             match (self.has_started, self.only) {
                 (false, _) => self.start().await?,
                 (true, None) => self.load_edits().await?,
@@ -67,7 +66,7 @@ impl Scheduler<'_> {
             }
         }
         let agenda = self.jobs.store.agenda(self.only).await?;
-        let wait = agenda.next_due.map_or(RECHECK, |due| Duration::from_millis((due - agenda.now).max(0) as u64));
+        let wait = agenda.next_due.map_or(BEAT, |due| Duration::from_millis((due - agenda.now).max(0) as u64));
         if agenda.has_reviews {
             // First, so that a job that is to be paused does not run once more.
             for occurrence in self.jobs.store.to_review(self.only, BATCH).await? {
@@ -77,7 +76,7 @@ impl Scheduler<'_> {
         if wait.is_zero() {
             self.queue_due().await?;
         }
-        Ok(if agenda.has_reviews { Instant::now() } else { self.next_look.min(Instant::now() + wait.min(RECHECK)) })
+        Ok(if agenda.has_reviews { Instant::now() } else { self.next_look.min(Instant::now() + wait.min(BEAT)) })
     }
 
     /// Brings the stored jobs in line with the files and settings, and makes the start-up jobs due.

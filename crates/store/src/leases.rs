@@ -64,6 +64,14 @@ pub enum Release {
 impl Store {
     /// Claims due runs that are first in their conversation. Cancelled runs and control commands skip the line.
     pub async fn claim(&self, claim: &Claim<'_>) -> Result<Vec<Claimed>> {
+        // Most looks find nothing, and the statement below sets up its sorting even then.
+        let any = query(
+            "SELECT id FROM runs
+             WHERE finished_at IS NULL AND status IN ('queued', 'waiting') AND wake_at <= (SELECT now_ms FROM clock) LIMIT 1",
+        );
+        if self.db.read(any).await?.is_empty() {
+            return Ok(Vec::new());
+        }
         // Reading first keeps an idle worker off the write lock, which it would hold on to if it were suspended.
         let select = query(
             "SELECT r.id, r.kind, CASE WHEN r.lane < 0 THEN 1 ELSE r.cancelling END AS is_urgent FROM runs r
