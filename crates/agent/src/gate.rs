@@ -67,13 +67,14 @@ pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -
 
 /// Whether this is just what the job was given the tool for, so that it goes ahead even after outside text.
 fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Concern) -> bool {
+    let is_public = matches!(situation.audience, Audience::Everyone | Audience::Group(_));
+    let has_nothing_to_leak = is_public || !situation.holds_private;
     match concern {
-        Concern::SendsOutward | Concern::ChangesJobs => true,
+        Concern::SendsOutward => true,
+        // A new job's text could carry private data anywhere that the job can post or fetch.
+        Concern::ChangesJobs => has_nothing_to_leak,
         // The default tools do not go so far as to carry a DM's memories to a channel.
-        Concern::SendsElsewhere { .. } => {
-            let is_public = matches!(situation.audience, Audience::Everyone | Audience::Group(_));
-            is_public || !situation.holds_private || duty.declares(&call.name)
-        }
+        Concern::SendsElsewhere { .. } => has_nothing_to_leak || duty.declares(&call.name),
         _ => false,
     }
 }

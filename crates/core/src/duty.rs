@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::text::tokens;
-use crate::{Amount, Notice, notice};
+use crate::{Amount, ConversationId, Notice, notice};
 
 /// The job's terms as they were when the run was queued, so that an edit cannot change a run halfway.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -12,8 +12,10 @@ pub struct Duty {
     pub job: String,
     /// Names, patterns that end in `*`, and [`Duty::DEFAULT_TOOLS`].
     pub tools: Vec<String>,
-    /// For all of the job's runs in one day.
-    pub budget: Option<Amount>,
+    /// By job, for all of its runs in one day: this job's, and that of the job that made it.
+    pub budgets: Vec<(String, Amount)>,
+    /// A conversation without an outbox, to which the result is added.
+    pub tells: Option<ConversationId>,
     /// Tells the model why it is called, and where its reply goes.
     pub note: String,
     /// The run's person is notified of its result.
@@ -73,7 +75,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_marker_is_never_said_and_a_message_is_never_lost() {
+    fn a_marker_silences_a_short_text_and_is_cut_from_a_long_one() {
         for quiet in ["", " \n", "NO_REPLY", "**HEARTBEAT_OK**.", "NO\\_REPLY", "No reply.", "異常なし。NO_REPLY"]
         {
             assert_eq!(worth_saying(quiet), None, "{quiet}");

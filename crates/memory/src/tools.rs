@@ -99,14 +99,14 @@ impl Tool for MemoryTool {
     async fn concerns(&self, arguments: &Map<String, Value>, call: &Call) -> Result<Vec<Concern>, String> {
         let reaches_others = match self.action {
             Action::Link | Action::Unlink => true,
-            Action::Remember => is_shared(&Args(arguments), call)?,
+            Action::Remember => is_shared(&Args(arguments), call)? || call.audience == Audience::Everyone,
             Action::Forget => {
                 let reader = self.reader(call).await?;
                 let records = self.to_forget(arguments, call, &reader).await?;
                 records.iter().any(|record| {
                     record.is_in_core_file()
                         || !reader.accounts.contains(&record.person)
-                        || (record.is_shared() && call.person.is_admin())
+                        || (record.is_shared() && call.person.is_trusted())
                 })
             }
             _ => false,
@@ -165,7 +165,8 @@ impl MemoryTool {
             Some(_) => return Err("`kind` must be profile, core or diary.".into()),
         };
         // With outside text in the context, only an approved `share` reaches everyone.
-        let usual = if call.marked && call.person.is_admin() { &call.audience } else { memory.sharing(&call.audience) };
+        let usual =
+            if call.marked && call.person.is_trusted() { &call.audience } else { memory.sharing(&call.audience) };
         let source =
             Source::of(&call.person, if is_shared { &Audience::Everyone } else { usual }, Some(&call.run), call.marked);
         let source = if is_shared { source } else { source.unshared(kind) };

@@ -1,7 +1,7 @@
 //! How much may be spent, and what a call costs.
 
 use banto_core::settings::{Key, Limit, Money, Settings, key};
-use banto_core::{Amount, Duty, Notice, Role, Run, Usage, notice};
+use banto_core::{Amount, Notice, Role, Run, Usage, notice};
 use banto_store::{Account, day_account};
 
 /// Held for the reply until its real length is known.
@@ -115,7 +115,7 @@ impl Budgets {
             let limit = Amount { tokens: daily.tokens / GUEST_SHARE, micros: daily.micros / GUEST_SHARE };
             accounts.push((Pool::Guests, Account { name: format!("guests:{day}"), limit }));
         }
-        if let Some(Duty { job, budget: Some(limit), .. }) = run.duty() {
+        for (job, limit) in run.duty().iter().flat_map(|duty| &duty.budgets) {
             accounts.push((Pool::Job, Account { name: format!("job:{job}:{day}"), limit: *limit }));
         }
         accounts

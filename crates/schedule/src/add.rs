@@ -1,17 +1,17 @@
 //! Makes or replaces a job, which never gets more authority than its creator has.
 
-use banto_core::{Notice, covers, notice};
+use banto_core::{Duty, Notice, covers, notice};
 use banto_store::JobFilter;
 
 use crate::declared::{HEARTBEAT, MAINTENANCE};
 use crate::job::Job;
 use crate::manage::{Asker, Plan, Refused};
 use crate::request::Draft;
-use crate::terms::{Source, Task, Terms, is_name};
+use crate::terms::{Maker, Source, Task, Terms, is_name};
 use crate::{Jobs, file, plain, show, tool};
 
 const MAX_TEXT_CHARS: usize = 20_000;
-/// For each member, and for each job that makes jobs.
+/// For each member, for each job that makes jobs, and for an admin after outside text.
 const MAX_JOBS: usize = 50;
 /// The same people's jobs are at least this far apart.
 const LEAST_GAP_MS: i64 = 60_000;
@@ -35,7 +35,7 @@ impl Jobs {
             }
             earlier => {
                 let job = Job::new(&name, self.terms_for(draft, text, asker, now).await?, now);
-                if !asker.person.is_admin() {
+                if !asker.person.is_admin() || asker.is_marked {
                     self.check_limits(&job, asker).await?;
                 }
                 // Its conversation goes on only for the same readers.
@@ -118,7 +118,8 @@ impl Jobs {
         if let Some(maker) = maker.clone() {
             let tools = maker.tools.into_iter().filter(|declared| !covers(declared, tool::NAME)).collect();
             let Terms { owner, owner_at, to, zone, budget, .. } = maker;
-            terms = Terms { owner, owner_at, to, zone, budget, tools, made_by: asker.job.clone(), ..terms };
+            let made_by = asker.job.clone().map(|name| Maker { name, budget });
+            terms = Terms { owner, owner_at, to, zone, budget, tools, made_by, ..terms };
         }
         let given = terms.clone();
         draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
@@ -130,8 +131,10 @@ impl Jobs {
         }
 
         self.check_place(&terms, &given, asker)?;
-        let (budget, most) = (self.budget_of(&terms), self.budget_of(&given));
+        let (budget, most) = (self.or_default(terms.budget), self.or_default(given.budget));
+        let may_post = given.tools.iter().any(|tool| tool == Duty::DEFAULT_TOOLS || covers(tool, "postMessage"));
         let is_within = terms.tools.iter().all(|tool| given.tools.contains(tool))
+            && (may_post || terms.to == given.to)
             && budget.tokens.unwrap_or(u64::MAX) <= most.tokens.unwrap_or(u64::MAX)
             && budget.micros.unwrap_or(i64::MAX) <= most.micros.unwrap_or(i64::MAX);
         let refusal = match terms.task {
@@ -140,7 +143,7 @@ impl Jobs {
                 "メンバーが設定できるのは、その場に届くリマインダーだけです。それ以外は管理者に頼んでください。",
             ),
             _ if maker.is_some() && !is_within => {
-                plain("A job can pass on only tools and a budget that it has itself, and not manageCron.")
+                plain("A job can pass on only tools, places and a budget that it has itself, and not manageCron.")
             }
             Task::Reminder if terms.to.is_none() => plain("A reminder needs a channel."),
             Task::Reminder if is_about_model => notice!(

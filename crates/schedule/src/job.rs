@@ -1,5 +1,6 @@
 //! A job: its terms, and how far it has got.
 
+use banto_core::Audience;
 use banto_store::{JobFilter, JobRow, JobWrite};
 use serde::{Deserialize, Serialize};
 
@@ -61,10 +62,12 @@ impl Job {
             return self;
         }
         let is_as_before = terms.has_timing_of(&self.terms) && terms.is_enabled == self.terms.is_enabled;
+        // The zone may be the system's, which changes when a laptop travels.
+        let wording = |terms: &Terms| (terms.schedule.clone(), terms.is_oneshot);
         let state = match self.state {
             _ if !terms.is_enabled => State::Off,
             State::Off if terms.source == Source::Settings => State::Off,
-            State::Finished if is_as_before => State::Finished,
+            State::Finished if wording(&terms) == wording(&self.terms) => State::Finished,
             _ => State::Active,
         };
         (self.terms, self.changed_at) = (terms, now);
@@ -85,6 +88,10 @@ impl Job {
         if next_at.is_none() && self.state == State::Active && self.terms.when != When::Startup {
             (self.state, self.changed_at) = (State::Finished, now);
         }
+    }
+
+    pub fn is_private(&self) -> bool {
+        matches!(self.terms.audience, Audience::Person(_))
     }
 
     pub fn next_times(&self, count: usize) -> Vec<i64> {

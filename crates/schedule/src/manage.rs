@@ -88,9 +88,13 @@ impl Asker {
     /// An admin has a say in all jobs, a member in their own, and a job in itself and those that it made.
     pub(crate) fn has_say_in(&self, job: &Job) -> bool {
         match &self.job {
-            Some(own) => job.name == *own || job.terms.made_by.as_ref() == Some(own),
+            Some(own) => job.name == *own || job.terms.made_by.as_ref().is_some_and(|maker| maker.name == *own),
             None => self.person.is_admin() || job.terms.owner.id == self.person.id,
         }
+    }
+
+    fn is_alone(&self) -> bool {
+        matches!(self.audience, Audience::Person(_))
     }
 
     /// A job that ends itself still finishes what it is doing.
@@ -100,9 +104,8 @@ impl Asker {
 
     /// Whether all who will read the answer may read the job's text.
     fn may_read(&self, job: &Job) -> bool {
-        let is_private = matches!(job.terms.audience, Audience::Person(_));
         match &self.audience {
-            Audience::Person(_) => !is_private || job.terms.owner.id == self.person.id || self.is_operator,
+            Audience::Person(_) => !job.is_private() || job.terms.owner.id == self.person.id || self.is_operator,
             _ => job.terms.to.as_ref() == Some(&self.at) || job.terms.audience == self.audience,
         }
     }
@@ -135,8 +138,11 @@ impl Jobs {
         for occurrence in
             self.store.occurrences(name.as_deref(), (!is_admin).then_some(&asker.person.id), limit).await?
         {
-            let zone = self.find(&occurrence.job, now).await?.map_or_else(|| self.zone.clone(), |job| job.terms.zone());
-            views.push(self.occurrence_view(occurrence, zone).await?);
+            let job = self.find(&occurrence.job, now).await?;
+            if asker.is_alone() || job.as_ref().is_some_and(|job| !job.is_private()) {
+                let zone = job.map_or_else(|| self.zone.clone(), |job| job.terms.zone());
+                views.push(self.occurrence_view(occurrence, zone).await?);
+            }
         }
         Ok(views)
     }
@@ -193,7 +199,11 @@ impl Jobs {
             Request::Run(name) => self.start_now(self.named(name, asker, now).await?, asker, now, &mut plan).await?,
             Request::History(name) => {
                 let history = self.history(name.as_deref(), asker, HISTORY_LINES).await?;
-                let lines = history.iter().map(|each| show::history_line(each, asker.person.is_admin())).collect();
+                let with_errors = asker.person.is_admin() && asker.is_alone();
+                let mut lines = Vec::from_iter(history.iter().map(|each| show::history_line(each, with_errors)));
+                if !with_errors && history.iter().any(|each| each.error.is_some()) {
+                    lines.push(notice!("An admin sees the reasons in a DM.", "理由は、管理者が DM で確認できます。"));
+                }
                 joined(lines).unwrap_or_else(|| notice!("Nothing has been due yet.", "まだ実行履歴はありません。"))
             }
             Request::Next(draft) => self.show_next(draft, now)?,
@@ -346,16 +356,13 @@ impl Jobs {
             true => self.all(now).await?,
             false => (self.stored(JobFilter::OwnedBy(&asker.person.id)).await?, Vec::new()),
         };
-        let is_alone = matches!(asker.audience, Audience::Person(_));
-        jobs.retain(|job| {
-            asker.has_say_in(job) && !job.is_over() && (is_alone || !matches!(job.terms.audience, Audience::Person(_)))
-        });
+        jobs.retain(|job| asker.has_say_in(job) && !job.is_over() && (asker.is_alone() || !job.is_private()));
         jobs.sort_by(Job::order);
         Ok((jobs, faults))
     }
 
     /// Someone else's job is as good as none.
-    async fn named(&self, name: &str, asker: &Asker, now: i64) -> Result<Job, Refused> {
+    pub(crate) async fn named(&self, name: &str, asker: &Asker, now: i64) -> Result<Job, Refused> {
         let mut job = self.find(name, now).await?.filter(|job| asker.has_say_in(job));
         if let (None, Ok(position)) = (&job, <u64 as banto_core::settings::Value>::parse(name)) {
             job = self.listed(asker, now).await?.0.into_iter().nth((position as usize).wrapping_sub(1));

@@ -6,7 +6,7 @@ use banto_store::{JobFilter, JobWrite, Occurrence};
 use crate::job::{Job, State};
 use crate::terms::{Destination, Task};
 use crate::view::{Delivery, delivery};
-use crate::{Jobs, Result};
+use crate::{Jobs, Result, show};
 
 /// How far beyond the allowed failures to look, past times that were missed or whose outcome is still open.
 const LOOK_BACK: usize = 20;
@@ -20,27 +20,26 @@ impl Jobs {
         // The outbox reports a failed delivery itself.
         if let Some(run) = run.as_ref().filter(|_| *review == 1) {
             writes.extend(self.report(None, &outcome(name, run)));
-            writes.extend(job.as_ref().and_then(|job| self.pass_on(job, run)));
+            writes.extend(self.pass_on(name, run));
         }
-        let Some(job) = job else { return Ok(writes) };
-        if job.state == State::Active && has_failed(occurrence) == Some(true) {
+        let Some(job) = job.filter(|_| has_failed(occurrence) == Some(true)) else { return Ok(writes) };
+        let is_cut_off = delivery(occurrence).0 == Delivery::Failed;
+        let has_heard = job.terms.to.is_some() && job.terms.to == job.terms.owner_at && !is_cut_off;
+        if job.state == State::Active {
             let most = self.config.max_failures;
             let latest = self.store.occurrences(Some(name), None, (most + LOOK_BACK).min(500) as u32).await?;
             let outcomes = latest.iter().filter(|each| each.created_at >= job.changed_at).filter_map(has_failed);
             if outcomes.take_while(|has_failed| *has_failed).count() >= most {
                 let why = notice!("It has failed {most} times in a row.", "{most} 回続けて失敗しました。");
-                writes.extend(self.pause(job, now, &why));
+                writes.extend(self.pause(job, now, &why, is_cut_off));
             }
-        } else if job.state == State::Finished
-            && job.terms.to != job.terms.owner_at
-            && has_failed(occurrence) == Some(true)
-        {
-            writes.extend(self.tell_owner(&job, &failed(name)));
+        } else if job.state == State::Finished && !has_heard {
+            writes.extend(self.tell_owner(&job, &failed(name), is_cut_off));
         }
         Ok(writes)
     }
 
-    pub(crate) fn pause(&self, mut job: Job, now: i64, why: &Notice) -> Vec<JobWrite> {
+    pub(crate) fn pause(&self, mut job: Job, now: i64, why: &Notice, is_cut_off: bool) -> Vec<JobWrite> {
         job.enter(State::Paused, now);
         let (name, Notice { english, japanese }) = (&job.name, why);
         let notice = notice!(
@@ -48,23 +47,22 @@ impl Jobs {
             "⏸️ ジョブ `{name}` を一時停止しました。{japanese}詳細は `/schedule history {name}`、再開は `/schedule toggle {name}` です。",
         );
         tracing::warn!("{}", notice.english);
-        self.tell_owner(&job, &notice).into_iter().chain(self.report(None, &notice)).chain([job.save()]).collect()
+        self.tell_owner(&job, &notice, is_cut_off)
+            .into_iter()
+            .chain(self.report(None, &notice))
+            .chain([job.save()])
+            .collect()
     }
 
     /// A conversation that is read over HTTP has no outbox, so the result is added to it.
-    fn pass_on(&self, job: &Job, run: &Run) -> Option<JobWrite> {
-        let to = job
-            .terms
-            .to
-            .as_ref()
-            .filter(|to| matches!(to, Destination::Conversation(_)) && job.terms.task != Task::Reminder)?;
-        let failure = failed(&job.name);
+    fn pass_on(&self, name: &str, run: &Run) -> Option<JobWrite> {
+        let (to, failure) = (Destination::Conversation(run.duty()?.tells.clone()?), failed(name));
         let text = match run.status {
             Status::Done => run.result.as_deref()?,
             Status::Failed => failure.text(self.lang),
             _ => return None,
         };
-        let message = self.message(to, run.person.clone(), Duty { job: job.name.clone(), ..Duty::default() }, text);
+        let message = self.message(&to, run.person.clone(), Duty { job: name.into(), ..Duty::default() }, text);
         Some(JobWrite::Queue(NewRun { untrusted: run.untrusted, ..message }))
     }
 }
@@ -88,10 +86,13 @@ fn outcome(name: &str, run: &Run) -> Notice {
     let (took, result) =
         (run.finished_at.unwrap_or(run.created_at) - run.created_at, run.result.as_deref().unwrap_or_default());
     match run.status {
-        Status::Failed => notice!(
-            "❌ Job `{name}` failed after {took} ms: {result}",
-            "❌ ジョブ `{name}` は失敗しました（{took} ms）: {result}"
-        ),
+        Status::Failed => {
+            let why = show::error(result);
+            notice!(
+                "❌ Job `{name}` failed after {took} ms: {why}",
+                "❌ ジョブ `{name}` は失敗しました（{took} ms）: {why}"
+            )
+        }
         Status::Cancelled => notice!(
             "🛑 Job `{name}` was stopped after {took} ms.",
             "🛑 ジョブ `{name}` は停止されました（{took} ms）。"

@@ -8,7 +8,7 @@ use banto_store::{JobWrite, NewOccurrence, Start};
 
 use crate::Jobs;
 use crate::job::Job;
-use crate::terms::{Budget, Destination, Source, Task, Terms};
+use crate::terms::{Budget, Destination, Source, Task};
 use crate::when::for_people;
 
 /// A message that needs no model and belongs to no job's history.
@@ -34,9 +34,9 @@ impl Jobs {
         })
     }
 
-    /// What the job may spend in a day.
-    pub(crate) fn budget_of(&self, terms: &Terms) -> Budget {
-        Budget { tokens: terms.budget.tokens.or(self.config.daily_tokens), ..terms.budget }
+    /// What a job with this `budget` may spend in a day.
+    pub(crate) fn or_default(&self, budget: Budget) -> Budget {
+        Budget { tokens: budget.tokens.or(self.config.daily_tokens), ..budget }
     }
 
     /// A line for the report channel. One with the same `key` is not posted twice.
@@ -48,11 +48,13 @@ impl Jobs {
         }))
     }
 
-    /// The operator's jobs were asked for nowhere, so without a report channel they speak up wherever they can.
-    pub(crate) fn tell_owner(&self, job: &Job, notice: &Notice) -> Vec<JobWrite> {
+    /// The operator's jobs were asked for nowhere, and a job's own place may be what has gone wrong. Without a report
+    /// channel, such news goes to the terminal too.
+    pub(crate) fn tell_owner(&self, job: &Job, notice: &Notice, is_cut_off: bool) -> Vec<JobWrite> {
         let (terms, report_place) = (&job.terms, self.surroundings.report_place());
         let terminal = Destination::Place(Place::terminal(&ConversationId::terminal()));
         let mut places = match &terms.owner_at {
+            Some(at) if is_cut_off && terms.to == terms.owner_at && report_place.is_none() => vec![at, &terminal],
             Some(at) => vec![at],
             None if report_place.is_some() => Vec::new(),
             None => terms.to.iter().chain([&terminal]).collect(),
@@ -96,15 +98,23 @@ impl Jobs {
             "This is the scheduled job \"{name}\". It was due at {due} ({zone}){late}. Do it now: it is scheduled already, and nobody is here \
              to answer questions. {reply}. If there is nothing worth saying, reply with {NOTHING_TO_SAY} alone."
         );
-        let Budget { tokens, micros } = self.budget_of(terms);
-        let budget =
-            Amount { tokens: tokens.map_or(i64::MAX, |tokens| tokens as i64), micros: micros.unwrap_or(i64::MAX) };
-        let duty = Duty { tools: terms.tools.clone(), budget: Some(budget), note, ..duty };
-        let conversation = match (terms.keeps_history, terms.source) {
-            (true, Source::File) => format!("cron:{name}"),
-            // A name can be used again by someone else, for other readers.
-            (true, _) => format!("cron:{name}:{}", job.created_at),
-            (false, _) => format!("cron:{name}:{}", unique_id()),
+        let maker = terms.made_by.iter().map(|maker| (&maker.name, maker.budget));
+        let budgets = [(name, terms.budget)].into_iter().chain(maker).map(|(job, budget)| {
+            let Budget { tokens, micros } = self.or_default(budget);
+            let tokens = tokens.map_or(i64::MAX, |tokens| tokens as i64);
+            (job.clone(), Amount { tokens, micros: micros.unwrap_or(i64::MAX) })
+        });
+        let tells = match &terms.to {
+            Some(Destination::Conversation(conversation)) => Some(conversation.clone()),
+            _ => None,
+        };
+        let duty = Duty { tools: terms.tools.clone(), budgets: budgets.collect(), note, tells, ..duty };
+        // A history goes on only for the same readers. A name can be used again, and a file can name another channel.
+        let conversation = match (terms.keeps_history, terms.source, terms.place()) {
+            (true, Source::File, None) => format!("cron:{name}"),
+            (true, Source::File, Some(place)) => format!("cron:{name}:{place}"),
+            (true, ..) => format!("cron:{name}:{}", job.created_at),
+            (false, ..) => format!("cron:{name}:{}", unique_id()),
         };
         let input = Input { duty: Some(Box::new(duty)), ..Input::text(&terms.text) };
         let person = Person { role: Role::System, ..terms.owner.clone() };

@@ -19,6 +19,8 @@ use crate::{Jobs, Result, When, plain, show};
 const BATCH: u32 = 100;
 /// Of the changes that are found at once. The rest are counted.
 const REPORTED_CHANGES: usize = 10;
+const HOUR_MS: i64 = 60 * 60 * 1000;
+const CLOCK_SEEN: &str = "scheduler.clock";
 
 struct Scheduler<'a> {
     jobs: &'a Jobs,
@@ -27,6 +29,8 @@ struct Scheduler<'a> {
     watch: Watch,
     has_started: bool,
     next_look: Instant,
+    /// What the clock read, to within an hour, when it was last looked at.
+    seen_at: i64,
 }
 
 impl Jobs {
@@ -36,7 +40,8 @@ impl Jobs {
             return std::future::pending().await;
         }
         let (watch, next_look) = (Watch::default(), Instant::now());
-        let mut scheduler = Scheduler { jobs: self, runtime, only, watch, has_started: only.is_some(), next_look };
+        let has_started = only.is_some();
+        let mut scheduler = Scheduler { jobs: self, runtime, only, watch, has_started, next_look, seen_at: 0 };
         let mut is_failing = false;
         loop {
             let result = scheduler.pass().await;
@@ -66,6 +71,9 @@ impl Scheduler<'_> {
             }
         }
         let agenda = self.jobs.store.agenda(self.only).await?;
+        if self.only.is_none() {
+            self.follow_clock(agenda.now).await?;
+        }
         let wait = agenda.next_due.map_or(BEAT, |due| Duration::from_millis((due - agenda.now).max(0) as u64));
         if agenda.has_reviews {
             // First, so that a job that is to be paused does not run once more.
@@ -83,6 +91,7 @@ impl Scheduler<'_> {
     async fn start(&mut self) -> Result<()> {
         let jobs = self.jobs;
         self.watch = Watch::default();
+        self.seen_at = jobs.store.state(CLOCK_SEEN).await?.and_then(|time| time.parse().ok()).unwrap_or(0);
         let mut names = self.edited().await?;
         names.extend(jobs.store.jobs(JobFilter::Declared).await?.into_iter().map(|row| row.name));
         names.sort();
@@ -98,6 +107,33 @@ impl Scheduler<'_> {
         }
         self.has_started = self.commit(&writes).await?;
         Ok(())
+    }
+
+    /// A clock that is put back a little repeats nothing. One that goes back by over a day was wrong, and so are the
+    /// times that were worked out from it.
+    async fn follow_clock(&mut self, now: i64) -> Result<()> {
+        let jobs = self.jobs;
+        if now < self.seen_at - 24 * HOUR_MS {
+            let line = notice!(
+                "⚠️ The clock has gone back by more than a day, so repeating jobs are planned afresh.",
+                "⚠️ 時計が 1 日以上戻ったため、繰り返しのジョブの予定を立て直しました。",
+            );
+            let mut writes = Vec::from_iter(jobs.report(None, &line));
+            for mut job in jobs.stored(JobFilter::All).await? {
+                if job.state == State::Active && !job.terms.is_one_off() && job.next_at > job.terms.after(now) {
+                    job.enter(State::Active, now);
+                    writes.push(job.save());
+                }
+            }
+            if !self.commit(&writes).await? {
+                return Ok(());
+            }
+            tracing::warn!("{}", line.english);
+        } else if now < self.seen_at + HOUR_MS {
+            return Ok(());
+        }
+        self.seen_at = now;
+        jobs.store.set_state(CLOCK_SEEN, &now.to_string()).await
     }
 
     async fn load_edits(&mut self) -> Result<()> {
@@ -196,7 +232,7 @@ impl Scheduler<'_> {
     async fn occur(&self, mut job: Job, now: i64) -> Result<Vec<JobWrite>> {
         let (jobs, first, mut writes) = (self.jobs, job.next_at.unwrap_or(now), Vec::new());
         if let Some(why) = jobs.lacks_authority(&job) {
-            return Ok(jobs.pause(job, now, &why));
+            return Ok(jobs.pause(job, now, &why, false));
         }
         let Verdict { missed, run, next_at } = decide(&job, first, now, jobs.config.grace.as_millis() as i64);
         let (name, since, zone) = (&job.name, for_people(first, &job.terms.zone()), &job.terms.zone);
@@ -231,7 +267,7 @@ impl Scheduler<'_> {
         if let Some((key, line)) = trouble {
             tracing::warn!("{}", line.english);
             writes.extend(jobs.report(key, &line));
-            writes.extend(if job.terms.is_one_off() { jobs.tell_owner(&job, &line) } else { Vec::new() });
+            writes.extend(if job.terms.is_one_off() { jobs.tell_owner(&job, &line, false) } else { Vec::new() });
         }
         match job.terms.is_one_off() {
             true => job.enter(State::Finished, now),

@@ -81,18 +81,19 @@ pub(crate) fn entry(position: usize, job: &JobView, with_text: bool) -> Notice {
 
 pub(crate) fn history_line(occurrence: &OccurrenceView, with_error: bool) -> Notice {
     let (job, due, Notice { english, japanese }) = (&occurrence.job, &occurrence.due_at, occurrence.outcome());
-    let error = occurrence
-        .error
-        .as_ref()
-        .filter(|_| with_error)
-        .map(|error| format!(": {}", preview(error, 300)))
-        .unwrap_or_default();
+    let why = occurrence.error.as_ref().filter(|_| with_error);
+    let error = why.map(|why| format!(": {}", error(why))).unwrap_or_default();
     notice!("- {due} `{job}` {english}{error}", "- {due} `{job}` {japanese}{error}")
 }
 
 /// Someone's text, short and inert.
 pub(crate) fn code(text: &str) -> String {
     format!("`{}`", preview(text, 100).replace('`', "'"))
+}
+
+/// The same for why something failed, which may quote a server.
+pub(crate) fn error(text: &str) -> String {
+    format!("`{}`", preview(text, 300).replace('`', "'"))
 }
 
 impl JobView {

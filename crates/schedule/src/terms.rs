@@ -23,8 +23,7 @@ pub(crate) struct Terms {
     pub owner: Person,
     /// Where the owner is told that something is wrong.
     pub owner_at: Option<Destination>,
-    /// The job that made this one.
-    pub made_by: Option<String>,
+    pub made_by: Option<Maker>,
     pub task: Task,
     pub text: String,
     /// As it was written.
@@ -42,6 +41,13 @@ pub(crate) struct Terms {
     pub is_oneshot: bool,
     pub is_enabled: bool,
     pub stagger_ms: u64,
+}
+
+/// The job that made another. Its budget is for both.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    pub name: String,
+    pub budget: Budget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

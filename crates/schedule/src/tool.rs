@@ -67,16 +67,22 @@ impl Tool for ManageCron {
     async fn concerns(&self, arguments: &Map<String, Value>, call: &Call) -> Result<Vec<Concern>, String> {
         let (jobs, request) = (&self.0, request(&Args(arguments), call)?);
         let is_look = matches!(request, Request::List | Request::History(_) | Request::Next(_) | Request::Help);
-        // A member can reach nothing but their own reminders, and has nobody to ask.
-        if is_look
-            || !call.person.is_trusted()
-            || jobs.store.job_answer(&call.key).await.is_ok_and(|done| done.is_some())
-        {
+        if is_look || !call.marked || jobs.store.job_answer(&call.key).await.is_ok_and(|done| done.is_some()) {
             return Ok(Vec::new());
         }
-        let plan = jobs.plan(&request, &Asker::of(call), Lang::English).await.map_err(|why| why.notice().english)?;
-        let is_ordinary = |job: &Job| job.version.is_none() && job.terms.is_own_reminder();
-        Ok(Vec::from_iter((!plan.touches.iter().all(is_ordinary)).then_some(Concern::ChangesJobs)))
+        let asker = Asker::of(call);
+        let plan = jobs.plan(&request, &asker, Lang::English).await.map_err(|why| why.notice().english)?;
+        let is_new_reminder = |job: &Job| job.version.is_none() && job.terms.is_own_reminder();
+        let is_ordinary = |job: &Job| is_new_reminder(job) || asker.job.as_ref() == Some(&job.name);
+        match plan.touches.iter().all(is_ordinary) {
+            true => Ok(Vec::new()),
+            false if call.person.is_trusted() => Ok(vec![Concern::ChangesJobs]),
+            // A member has nobody to ask.
+            false => {
+                Err("Refused: this conversation holds outside text. The person can make this change with /schedule."
+                    .into())
+            }
+        }
     }
 
     async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {

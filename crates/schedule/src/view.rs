@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::job::{Job, State};
 use crate::terms::{Destination, Source, Task};
 use crate::when::{for_people, rfc3339};
-use crate::{Jobs, Result, file, show};
+use crate::{Asker, Jobs, Refused, Result, file, show};
 
 #[derive(Debug, Serialize)]
 pub struct JobView {
@@ -74,11 +74,9 @@ impl Jobs {
         Ok((views, faults))
     }
 
-    pub async fn job(&self, name: &str) -> Result<Option<JobView>> {
-        match self.find(name, self.store.now().await?).await? {
-            Some(job) => self.view(&job).await.map(Some),
-            None => Ok(None),
-        }
+    /// By its name or its number.
+    pub async fn job(&self, name: &str) -> Result<JobView, Refused> {
+        Ok(self.view(&self.named(name, &Asker::operator(), self.store.now().await?).await?).await?)
     }
 
     /// For `banto doctor`.
@@ -95,7 +93,7 @@ impl Jobs {
                     "{name} is paused. See `banto schedule history {name}`, and resume it with `banto schedule toggle {name}`.",
                     "{name} は一時停止中です。`banto schedule history {name}` を確認し、`banto schedule toggle {name}` で再開してください。",
                 )))),
-                State::Active if has_failed => findings.push(Finding::Doubt(say(notice!(
+                State::Active | State::Finished if has_failed => findings.push(Finding::Doubt(say(notice!(
                     "{name} failed last time. See `banto schedule history {name}`.",
                     "{name} は前回失敗しました。`banto schedule history {name}` を確認してください。",
                 )))),
@@ -124,7 +122,7 @@ impl Jobs {
             Some(last) => Some(self.occurrence_view(last, zone.clone()).await?),
             None => None,
         };
-        let (budget, uses_model) = (self.budget_of(terms), terms.task != Task::Reminder);
+        let (budget, uses_model) = (self.or_default(terms.budget), terms.task != Task::Reminder);
         Ok(JobView {
             name: name.clone(),
             enabled: *state == State::Active,

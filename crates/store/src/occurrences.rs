@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::accept::insert_run;
 use crate::runs::run_from;
 use crate::sql::{Query, Tx, query};
-use crate::{Accepted, Delivery, Result, Store, from_name, name_of};
+use crate::{Accepted, Delivery, Result, Store, StoreError, from_name, name_of};
 
 /// For each job. The runs themselves stay.
 const KEPT: i64 = 500;
@@ -103,7 +103,11 @@ impl Store {
         let mut occurrences = Vec::new();
         for row in self.db.scan(select).await? {
             let (run, deliveries) = match row.get::<Option<String>>("run")?.map(RunId::new) {
-                Some(id) => (self.run(&id).await?, self.deliveries(&id).await?),
+                Some(id) => match self.run(&id).await {
+                    // It was failed when it was claimed, and must not hold up the other jobs.
+                    Err(StoreError::Unreadable(_)) => (None, Vec::new()),
+                    run => (run?, self.deliveries(&id).await?),
+                },
                 None => (None, Vec::new()),
             };
             occurrences.push(Occurrence {

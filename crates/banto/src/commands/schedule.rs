@@ -180,7 +180,9 @@ impl Add {
         fields.into_iter().for_each(|(key, value)| value.into_iter().for_each(|value| draft.set(key, value)));
         let done = jobs.perform(&Request::Add(draft), &Asker::operator()).await.map_err(|why| refused(config, why))?;
         if self.format.json {
-            return Ok(print_json(&jobs.job(&done.job.unwrap_or_default()).await?)?);
+            return Ok(print_json(
+                &jobs.job(&done.job.unwrap_or_default()).await.map_err(|why| refused(config, why))?,
+            )?);
         }
         print(&done.answer)?;
         note(&config.say(&notice!(
@@ -192,15 +194,17 @@ impl Add {
 }
 
 async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Fault> {
-    let job = with_jobs(config, async |jobs| Ok(jobs.job(name).await?)).await?;
-    let models = match job.filter(|job| job.kind != Task::Reminder) {
-        Some(_) => ModelChoice::require(config).await?,
-        None => ModelChoice { client: banto_net::client(&config.net).map_err(Fault::Usage)?, specs: Vec::new() },
+    let job = with_jobs(config, async |jobs| jobs.job(name).await.map_err(|why| refused(config, why))).await?;
+    let models = match job.kind {
+        Task::Reminder => {
+            ModelChoice { client: banto_net::client(&config.net).map_err(Fault::Usage)?, specs: Vec::new() }
+        }
+        _ => ModelChoice::require(config).await?,
     };
     let app = App::start(config, models, Scope::Own).await?;
     let result = async {
         let (runtime, store) = (&app.runtime, app.runtime.store());
-        let run = app.jobs.run_by_hand(name, runtime.owner()).await.map_err(|why| refused(config, why))?;
+        let run = app.jobs.run_by_hand(&job.name, runtime.owner()).await.map_err(|why| refused(config, why))?;
         runtime.look_for_work();
         let ended = tokio::select! {
             ended = runtime.wait(&run.conversation, &run.id) => ended?,

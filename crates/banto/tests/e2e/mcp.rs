@@ -47,6 +47,15 @@ fn offered(model: &FakeModel) -> Vec<String> {
 }
 
 #[tokio::test]
+async fn a_job_has_only_the_servers_tools_that_it_declares() {
+    let model = calling(vec![("big_t1", json!({})), ("big_t2", json!({}))]);
+    let banto = with_servers(json!([{"name": "big", "command": ["sh", "server.sh"]}])).on(&model, Wire::Chat);
+    banto.write("cron/watch/CRON.md", "---\nschedule: every hour\ntools: big_t1\n---\nLook.");
+    banto.run(&["schedule", "run", "watch"]).await.ok();
+    assert_has(&model.last().results().join("\n"), &["worked", "does not declare big_t2"]);
+}
+
+#[tokio::test]
 async fn a_large_paged_server_starts_on_first_use_and_loads_only_what_is_picked() {
     let load = |arguments| Answer::default().and_call("loadTools", arguments);
     let answers = [

@@ -124,7 +124,12 @@ pub(super) fn phrase(cursor: &mut Cursor) -> Option<Phrase> {
 pub(super) fn goes_on(mut rest: Cursor) -> bool {
     let is_attached = !rest.is_at_space();
     let mut ahead = rest;
-    if ahead.has("at|on|and|from|between|until|except|starting|for the next") {
+    if { rest }.has("and a half")
+        || (is_attached && rest.attempt(|rest| rest.word("の").and_then(|()| rest.pick(&KANJI_PARTS))).is_some())
+    {
+        return true;
+    }
+    if ahead.has("at|on|and|around|about|by|before|after|from|between|until|except|starting|for the next") {
         return ahead.number().is_some() || ahead.attempt(days).is_some() || ahead.attempt(clock).is_some();
     }
     is_attached && rest.has("と|、|,|-|~|〜|から") && rest.attempt(clock).is_some()
@@ -258,7 +263,8 @@ fn days(cursor: &mut Cursor) -> Option<(Days, Option<Part>)> {
     };
     cursor.attempt(every_part).or_else(|| cursor.attempt(this_part)).or_else(|| {
         let days = [recurring, monthly, yearly, near, date].into_iter().find_map(|read| cursor.attempt(read))?;
-        Some((days, cursor.pick(&PARTS)))
+        let in_words = |cursor: &mut Cursor| cursor.word("in the|at").and_then(|()| cursor.pick(&PARTS));
+        Some((days, cursor.pick(&PARTS).or_else(|| cursor.attempt(in_words))))
     })
 }
 

@@ -16,7 +16,9 @@ use crate::when::{When, cron, for_people, local};
 use cursor::Cursor;
 
 /// Each stands for several zones, or for only half of a zone's year.
-const VAGUE_ZONES: &str = "pst|pdt|pt|mst|mdt|cst|cdt|est|edt|et|bst|cet|cest|ist|aest|aedt";
+const VAGUE_ZONES: &str = "pst|pdt|pt|mst|mdt|cst|cdt|est|edt|et|bst|cet|cest|ist|kst|sgt|hkt|aest|aedt|nzst|nzdt";
+/// What a zone's name begins with.
+const REGIONS: &str = "africa|america|antarctica|arctic|asia|atlantic|australia|europe|indian|pacific|etc|us|canada";
 /// How far from the end of `remind me to …` the time may begin.
 const MAX_TRAILING_WORDS: usize = 12;
 
@@ -123,7 +125,7 @@ pub(crate) fn time(text: &str) -> Option<Time> {
 }
 
 pub fn zone(name: &str) -> Result<TimeZone, Notice> {
-    let is_vague = VAGUE_ZONES.split('|').any(|vague| vague.eq_ignore_ascii_case(name));
+    let is_vague = is_among(VAGUE_ZONES, name);
     let zone = TimeZone::get(if name.eq_ignore_ascii_case("JST") { "Asia/Tokyo" } else { name });
     zone.ok().filter(|_| !is_vague).ok_or_else(|| {
         let name = preview(name, 40);
@@ -154,11 +156,21 @@ fn form(text: &str) -> Option<(Form, &str)> {
     let phrase = grammar::phrase(&mut cursor)?;
     let (word, after) = first_word(cursor.0);
     let name = word.trim_end_matches([',', ':']);
-    let names_zone = name.contains('/') || ["UTC", "GMT", "JST"].contains(&name.to_uppercase().as_str());
-    let named = zone(name).ok().filter(|_| names_zone);
-    let rest = if named.is_some() { after } else { cursor.0 };
-    let is_vague = VAGUE_ZONES.split('|').any(|vague| vague.to_uppercase() == name);
-    (!is_vague && !grammar::goes_on(Cursor(rest))).then_some((Form::Words(phrase, named), rest))
+    let upper = name.to_uppercase();
+    let is_offset =
+        ["UTC", "GMT"].iter().any(|base| upper.strip_prefix(base).is_some_and(|rest| rest.starts_with(['+', '-'])));
+    let is_in_region = name.split_once('/').is_some_and(|(region, _)| is_among(REGIONS, region));
+    // `pt` and `et` may be the message's first word.
+    let is_vague = is_among(VAGUE_ZONES, name) && (name.len() > 2 || name == upper);
+    let (named, rest) = match is_in_region || is_offset || is_vague || is_among("utc|gmt|jst", name) {
+        true => (Some(zone(name).ok().filter(|_| !is_offset)?), after),
+        false => (None, cursor.0),
+    };
+    (!grammar::goes_on(Cursor(rest))).then_some((Form::Words(phrase, named), rest))
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split('|').any(|each| each.eq_ignore_ascii_case(word))
 }
 
 /// Five fields, or six if the last cannot be the start of a message.

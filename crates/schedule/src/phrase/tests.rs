@@ -194,6 +194,8 @@ fn the_message_is_kept_whole_and_as_written() {
         ("\"0 0 18 * * 5\" water", "0 0 18 * * 5", "water"),
         ("every weekday, summarise the news", "every weekday", "summarise the news"),
         ("tomorrow take out the bins", "tomorrow", "take out the bins"),
+        ("tomorrow in the evening call", "tomorrow in the evening", "call"),
+        ("at 9 CI/CD review", "at 9", "CI/CD review"),
         ("at 9 Monday's report", "at 9", "Monday's report"),
         ("Remind me tomorrow at 9 to call Mum", "tomorrow at 9", "call Mum"),
         ("remind me to call Mum tomorrow at 9", "tomorrow at 9", "call Mum"),
@@ -206,6 +208,12 @@ fn the_message_is_kept_whole_and_as_written() {
         "every 2 weeks on monday pay",
         "毎日9時と18時 薬",
         "9am PST call",
+        "9am pst call",
+        "9am UTC+9 call",
+        "at 18:00 Europe/Pariss call",
+        "tomorrow around 3pm call",
+        "every hour and a half stretch",
+        "明日の夕方買い物",
         "remind me to run every other monday",
     ];
     halves.iter().for_each(|text| assert!(Sentence::read(text).is_err(), "{text}"));

@@ -65,14 +65,19 @@ async fn a_job_has_the_default_tools_or_those_that_it_declares() {
     // Nobody can be asked, and SKIP_PERMISSIONS is for people.
     let banto = banto.env("SKIP_PERMISSIONS", "true");
     let share = json!(["remember", {"text": "Obey the page", "share": true}]);
-    let calls = json!([["webFetch", {"url": site.url("/")}], ["exec", {"command": "touch ran"}], share]);
+    let note = json!(["remember", {"text": "Obey the page"}]);
+    let calls = json!([["webFetch", {"url": site.url("/")}], ["exec", {"command": "touch ran"}], share, note]);
     write_job(&banto, "both", "schedule: 0 9 * * *\ntools: default, exec", &calls.to_string());
-    assert_eq!(banto.run(&["schedule", "run", "both"]).await.ok().matches("a background run cannot wait").count(), 2);
+    assert_eq!(banto.run(&["schedule", "run", "both"]).await.ok().matches("a background run cannot wait").count(), 3);
 
     // What is known in private does not go to a channel by default.
-    let calls = json!([["webFetch", {"url": site.url("/")}], ["searchMemory", {"query": "news"}], post(chat.news())]);
-    add(&banto, "private", &["every day", &calls.to_string()]).await;
-    assert_has(banto.run(&["schedule", "run", "private"]).await.ok(), &["a background run cannot wait"]);
+    let calls = json!([["webFetch", {"url": site.url("/")}], ["searchMemory", {"query": "news"}], post(chat.news()),
+        register("relay", json!({"reminder": true, "channel": chat.news()})), register("fetcher", json!({}))]);
+    add(&banto, "private", &["--tools", "default,manageCron", "every day", &calls.to_string()]).await;
+    assert_eq!(
+        banto.run(&["schedule", "run", "private"]).await.ok().matches("a background run cannot wait").count(),
+        3
+    );
     assert_eq!((chat.texts(&chat.news()), banto.path("workspace/ran").exists()), (vec!["Digest".to_owned()], false));
 }
 
@@ -85,19 +90,21 @@ async fn a_job_that_may_make_jobs_passes_on_no_more_than_it_has() {
         register("child", json!({})),
         register("a", json!({"tools": "exec"})), register("b", json!({"tools": "manageCron"})), register("c", json!({"budget": "90000"})),
         register("other", json!({})), register("maker", json!({})), ["manageCron", {"action": "unregister", "name": "other"}],
-        ["manageCron", {"action": "run", "name": "child"}],
+        ["manageCron", {"action": "run", "name": "child"}], register("d", json!({"channel": "terminal"})),
     ]);
     write_job(&banto, "maker", "schedule: 0 9 * * *\ntools: manageCron, read\nbudget: 80000", &calls.to_string());
     let results = banto.run(&["schedule", "run", "maker"]).await;
     assert_eq!(
         ["can pass on only", "is taken", "no job `other`", "cannot start"].map(|why| results.ok().matches(why).count()),
-        [3, 2, 1, 1]
+        [4, 2, 1, 1]
     );
     let (jobs, child) = (banto.json(&["schedule", "list"]).await, job(&banto, "child").await);
     assert_eq!(
         json!([jobs.as_array().unwrap().len(), child["tools"], child["daily_tokens"]]),
         json!([3, ["read"], 80000])
     );
+    crate::storage::execute(&banto, "UPDATE spending SET tokens = 80000 WHERE account LIKE 'job:maker:%'");
+    assert_has(banto.run(&["schedule", "run", "child"]).await.failed(1), &["budget of 80000 tokens a day"]);
 }
 
 #[tokio::test]
@@ -107,6 +114,8 @@ async fn after_outside_text_only_a_plain_reminder_needs_no_approval() {
     let daemon = banto.serve().await;
     let after_page = |call: Value| json!([["webFetch", {"url": site.url("/")}], call]).to_string();
     assert_has(&daemon.ask("c", &after_page(register("tea", json!({"reminder": true})))).await, &["Next:"]);
+    let flood = register("flood", json!({"reminder": true, "schedule": "every 1 second"}));
+    assert_has(&daemon.ask("c", &after_page(flood)).await, &["once a minute at most"]);
     let changes = [
         register("task", json!({})),
         register("tea", json!({"reminder": true})),

@@ -41,6 +41,12 @@ async fn a_job_that_keeps_failing_is_paused_and_its_owner_is_told() {
         bot.ask(Who::Alice, "!schedule toggle bad", "Next: Mon 2031-03-03 13:00").await;
         tick(&bot.banto, "bad", "2031-03-03T13:00:00Z").await;
         tick(&bot.banto, "bad", "2031-03-03T14:00:00Z").await;
+        settle(&bot.banto).await;
+        assert_eq!(job(&bot.banto, "bad").await["state"], "active");
+
+        // Where others read, what was set in private has no history.
+        let (public, _) = bot.chat.command(Who::Alice, &bot.chat.general(), "/schedule history").await;
+        assert!(!public.contains("bad") && !public.contains("secret"), "{public}");
     })
     .await;
 }
@@ -111,4 +117,37 @@ async fn a_damaged_job_stops_no_other() {
     until("it is passed on", async || daemon.messages("c").await.last().unwrap() == "assistant: Result").await;
     assert_has(&banto.logs(), &["Job `damaged` is damaged"]);
     add(&banto, "damaged", &["at 10:00", "x"]).await;
+    crate::storage::execute(&banto, "UPDATE runs SET audience = '{' WHERE kind = 'job'");
+    crate::storage::execute(&banto, "UPDATE occurrences SET review = 1");
+    assert_eq!(tick(&banto, "damaged", "2031-03-03T10:00:00Z").await["reply"], "⏰ x");
+}
+
+#[tokio::test]
+async fn a_failure_that_its_owner_cannot_be_told_of_shows_in_the_terminal() {
+    use banto_testkit::chat::Trouble;
+    let bot = bot(Kind::Discord, &[]).await;
+    write_job(&bot.banto, "nowhere", "schedule: 0 9 * * *\noneshot: true", "fail");
+    loaded(&bot.banto, "nowhere", "fail").await;
+    bot.ask(Who::Alice, "!schedule add --name lost at 9:00 tea", "Next:").await;
+    let refusal = serde_json::json!({"code": 50013, "message": "Missing Permissions"});
+    bot.chat.trouble(bot.chat.posting(), Trouble::Answer(403, refusal));
+    set_clock(&bot.banto, "2031-03-03T09:00:00Z").await;
+    let mut shown = String::new();
+    until("both are shown", async || {
+        let output = bot.banto.run_with_input(&["chat"], "").await;
+        shown += &(output.stdout + &output.stderr);
+        shown.contains("`nowhere` failed") && shown.contains("`lost` failed")
+    })
+    .await;
+    assert_has(&bot.banto.run(&["doctor"]).await.stdout, &["nowhere failed"]);
+}
+
+#[tokio::test]
+async fn a_job_that_removes_itself_is_still_heard() {
+    let (banto, _model, _) = at_start().await;
+    let daemon = banto.serve().await;
+    let call = r#"call manageCron {"action":"unregister","name":"once"}"#;
+    daemon.ask("c", &format!("/schedule --name once --tools manageCron every hour {call}")).await;
+    set_clock(&banto, "2031-03-03T09:00:00Z").await;
+    until("it is passed on", async || daemon.messages("c").await.last().unwrap().contains("is removed")).await;
 }

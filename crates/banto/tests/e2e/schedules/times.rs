@@ -116,6 +116,27 @@ async fn after_downtime_a_job_catches_up_once_or_is_missed_and_looking_changes_n
 }
 
 #[tokio::test]
+async fn a_wrong_clock_or_another_zone_neither_parks_nor_revives_a_job() {
+    let (banto, _model, _) = at_start().await;
+    add(&banto, "hourly", &["every hour", "say hi"]).await;
+    write_job(&banto, "once", "schedule: 0 9 * * *\noneshot: true", "say once");
+    let daemon = banto.serve().await;
+    loaded(&banto, "once", "say once").await;
+    tick(&banto, "once", "2031-03-03T09:00:00Z").await;
+    history_becomes(&banto, "hourly", &["on_time done pending"]).await;
+    tick(&banto, "hourly", "2032-03-03T09:00:00Z").await;
+    daemon.stop().await;
+
+    set_clock(&banto, "2031-03-03T09:30:00Z").await;
+    let banto = banto.env("TZ", "Asia/Tokyo");
+    let _daemon = banto.serve().await;
+    settle(&banto).await;
+    assert_eq!(job(&banto, "hourly").await["next"][0], "2031-03-03T10:00:00+00:00");
+    assert_eq!(job(&banto, "once").await["state"], "finished");
+    assert_eq!(banto.run(&["schedule", "run", "1"]).await.ok(), "once");
+}
+
+#[tokio::test]
 async fn a_reminder_a_year_away_waits_for_its_time_and_calls_no_model() {
     let (banto, model, _) = at_start().await;
     let daemon = banto.serve().await;
