@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::settings::{Key, Limit, Seconds, Settings, Value, key};
-use banto_core::{PersonId, Place, Role};
+use banto_core::{ConversationId, PersonId, Place, Role};
 use banto_net::Client;
 
 use crate::platform::{Address, Author};
@@ -21,6 +21,7 @@ pub struct ChatConfig {
     pub(crate) post_channels: Vec<ChatId>,
     report_channel: Option<ChatId>,
     heartbeat_channel: Option<ChatId>,
+    heartbeat_is_for_terminal: bool,
     pub(crate) attachment_folders: Vec<PathBuf>,
     pub(crate) is_quiet: bool,
     pub(crate) inject_topic: bool,
@@ -60,6 +61,7 @@ impl ChatConfig {
         );
         let report = key("chat.report_channel_id", &["REPORT_CHANNEL_ID"]);
         let heartbeat = key("heartbeat.channel_id", &["HEARTBEAT_CHANNEL_ID"]);
+        let outlet = settings.optional(heartbeat.clone());
         let ping_after = Limit(Some(Seconds(Duration::from_secs(60))));
         let config = Self {
             discord: discord::Config::read(settings).map(|config| (config, discord_rules)),
@@ -68,7 +70,8 @@ impl ChatConfig {
             members: named_people(settings, key("chat.member_user_ids", &["MEMBER_USER_IDS"])),
             post_channels: settings.list(key("chat.allowed_channel_ids", &["ALLOWED_CHANNEL_IDS"])),
             report_channel: settings.optional(report.clone()),
-            heartbeat_channel: settings.optional(heartbeat.clone()),
+            heartbeat_is_for_terminal: matches!(outlet, Some(Outlet::Terminal)),
+            heartbeat_channel: if let Some(Outlet::Channel(id)) = outlet { Some(id) } else { None },
             attachment_folders: settings.paths(key("chat.attachment_allowed_dirs", &["ATTACHMENT_ALLOWED_DIRS"])),
             is_quiet: settings.get(key("chat.quiet", &["QUIET_MODE"]), false),
             inject_topic: settings.get(key("chat.inject_channel_topic", &["INJECT_CHANNEL_TOPIC"]), true),
@@ -96,7 +99,8 @@ impl ChatConfig {
     }
 
     pub fn heartbeat_place(&self) -> Option<Place> {
-        self.heartbeat_channel.as_ref().and_then(ChatId::place)
+        let terminal = self.heartbeat_is_for_terminal.then(|| Place::terminal(&ConversationId::terminal()));
+        terminal.or_else(|| self.heartbeat_channel.as_ref()?.place())
     }
 
     /// Whether banto may post there unasked, or with no place, anywhere at all.
@@ -227,6 +231,26 @@ impl ChatId {
 
     pub fn place(&self) -> Option<Place> {
         (*self != Self::Any).then(|| Place::new(self.to_string()))
+    }
+}
+
+enum Outlet {
+    Terminal,
+    Channel(ChatId),
+}
+
+impl Value for Outlet {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("terminal") { Ok(Self::Terminal) } else { ChatId::parse(text).map(Self::Channel) }
+    }
+}
+
+impl fmt::Display for Outlet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Terminal => f.write_str("terminal"),
+            Self::Channel(id) => id.fmt(f),
+        }
     }
 }
 

@@ -56,13 +56,17 @@ const MARKERS: [&str; 2] = [NOTHING_TO_SAY, "HEARTBEAT_OK"];
 /// Up to this much beside a marker is chatter. More is a message, to which a model added the marker by mistake.
 const CHATTER_TOKENS: u64 = 100;
 
-/// What a job's text has to say, without any marker. `None` if that is nothing.
+/// What a job's text has to say, without a marker at either end or on a line of its own. `None` if that is nothing.
 pub fn worth_saying(text: &str) -> Option<String> {
     let without = |text: String, marker: &str| {
         let dressed = ["**", "`", "*", ""].map(|mark| format!("{mark}{marker}{mark}"));
         dressed.iter().fold(text, |text, marker| text.replace(marker, "")).replace(&marker.replace('_', "\\_"), "")
     };
-    let rest = MARKERS.into_iter().fold(text.to_owned(), without);
+    let inner = text.trim_matches(|c: char| !c.is_alphanumeric()).replace('\\', "");
+    let is_apart = |marker: &&str| {
+        inner.starts_with(marker) || inner.ends_with(marker) || inner.lines().any(|line| line.trim() == *marker)
+    };
+    let rest = MARKERS.into_iter().filter(is_apart).fold(text.to_owned(), without);
     let is_marker = |marker: &&str| {
         text.trim_matches(|c: char| !c.is_alphanumeric()).replace(' ', "_").eq_ignore_ascii_case(marker)
     };
@@ -82,7 +86,7 @@ mod tests {
         }
         let news = "The disk is nearly full. ".repeat(20);
         assert_eq!(worth_saying(&format!("{news}\n`NO_REPLY`")).as_deref(), Some(news.trim()));
-        for kept in ["There is no reply from Bob yet.", "👍"] {
+        for kept in ["There is no reply from Bob yet.", "Backups: NO_REPLY from db2 since 03:00.", "👍"] {
             assert_eq!(worth_saying(kept).as_deref(), Some(kept));
         }
     }

@@ -5,7 +5,7 @@ use banto_store::JobFilter;
 
 use crate::declared::{HEARTBEAT, MAINTENANCE};
 use crate::job::Job;
-use crate::manage::{Asker, Plan, Refused};
+use crate::manage::{Asker, FileChange, Plan, Refused};
 use crate::request::Draft;
 use crate::terms::{Maker, Source, Task, Terms, is_name};
 use crate::{Jobs, file, plain, show, tool};
@@ -29,6 +29,12 @@ impl Jobs {
             .into());
         }
         let (name, earlier) = self.name_for(draft, asker, now).await?;
+        let replaces = earlier.as_ref().map(|earlier| show::code(&earlier.terms.schedule)).map(|was| {
+            notice!(
+                "It replaces the job of that name, which was set for {was}.",
+                "同じ名前のジョブ（{was}）を置き換えました。"
+            )
+        });
         let job = match earlier {
             Some(earlier) if earlier.terms.source == Source::File => {
                 self.rewrite(earlier, draft, &text, asker, now, plan)?
@@ -49,6 +55,7 @@ impl Jobs {
             return Err(doubt.into());
         }
         let answer = show::confirmation(&job, &self.view(&job).await?, asker);
+        let answer = replaces.iter().fold(answer.then(&show::text(&job)), Notice::then);
         plan.writes.push(job.save());
         self.change(job.clone(), &show::changed(&job), asker, plan);
         Ok(answer)
@@ -204,7 +211,8 @@ impl Jobs {
         let text = self.edited_file(&job.name, &draft.fields, Some(body))?;
         let terms = self.parse_job_file(&text, &self.file_of(&job.name), None, now).map_err(|why| plain(&why))?;
         self.check_place(&terms, &job.terms, asker)?;
-        plan.files.push((job.name.clone(), Some(text)));
+        plan.files.extend((terms.text != job.terms.text).then(|| (job.name.clone(), FileChange::Copy)));
+        plan.files.push((job.name.clone(), FileChange::Write(text)));
         Ok(job.with_terms(terms, now))
     }
 
@@ -222,15 +230,19 @@ impl Jobs {
     }
 
     /// A file that is put aside never takes the place of an earlier one.
-    pub(crate) fn write_files(&self, files: &[(String, Option<String>)]) -> Result<(), Notice> {
-        for (name, text) in files {
+    pub(crate) fn write_files(&self, files: &[(String, FileChange)]) -> Result<(), Notice> {
+        for (name, change) in files {
             let path = self.file_of(name);
-            let aside = |number: u32| {
-                path.with_added_extension(if number == 1 { "removed".into() } else { format!("removed{number}") })
+            let aside = |ending: &str| {
+                let numbered = (2..).map(|number: u32| format!("{ending}{number}"));
+                let mut paths =
+                    [ending.to_owned()].into_iter().chain(numbered).map(|ending| path.with_added_extension(ending));
+                paths.find(|free| !free.exists()).unwrap_or_default()
             };
-            let written = match text {
-                Some(text) => self.surroundings.replace_file(&path, text),
-                None => std::fs::rename(&path, (1..).map(aside).find(|free| !free.exists()).unwrap_or_default()),
+            let written = match change {
+                FileChange::Write(text) => self.surroundings.replace_file(&path, text),
+                FileChange::Copy => std::fs::copy(&path, aside("replaced")).map(drop),
+                FileChange::PutAside => std::fs::rename(&path, aside("removed")),
             };
             let path = path.display();
             written.map_err(|error| {

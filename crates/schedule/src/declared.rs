@@ -112,9 +112,10 @@ impl Jobs {
     fn read_job_file(&self, name: &str, earlier: Option<&Terms>, now: i64) -> Result<Option<Terms>, String> {
         let path = self.file_of(name);
         let Some(text) = file::read(&path)? else {
-            let misplaced = [self.cron_folder().join(name), path.with_file_name("cron.md")];
-            return match misplaced.iter().find(|path| path.extension().is_some_and(|end| end == "md") && path.is_file())
-            {
+            let flat =
+                Some(self.cron_folder().join(name)).filter(|path| path.extension().is_some_and(|end| end == "md"));
+            let misnamed = ["cron.md", "CRON.md.txt"].map(|name| path.with_file_name(name));
+            return match flat.into_iter().chain(misnamed).find(|path| path.is_file()) {
                 Some(path) => Err(format!("{}: a job's file must be cron/NAME/CRON.md.", path.display())),
                 None => Ok(None),
             };

@@ -62,7 +62,12 @@ pub(crate) fn asks_something(text: &str) -> bool {
     let says = |line: &str| {
         !is_heading(line) && !line.starts_with("```") && line.replace("[x]", "").contains(char::is_alphabetic)
     };
-    outside.collect::<String>().lines().map(str::trim).any(says)
+    let outside: String = outside.collect();
+    let is_underline = |line: &str| line.len() > 2 && line.trim().chars().all(|c| c == '=');
+    outside
+        .lines()
+        .zip(outside.lines().skip(1).chain([""]))
+        .any(|(line, next)| says(line.trim()) && !is_underline(next))
 }
 
 /// The text with these keys set, and with `body` if there is one. Every other line stays.
@@ -97,9 +102,12 @@ mod tests {
 
     #[test]
     fn headings_and_comments_ask_nothing() {
-        for text in
-            ["", "# Heartbeat\n\n## Tasks\n- [ ]\n- \n1.\n---\n<!-- Add\nchecks here -->", "```md\n# x\n```\n<!-- open"]
-        {
+        for text in [
+            "",
+            "Heartbeat\n=====\n\n---",
+            "# Heartbeat\n\n## Tasks\n- [ ]\n- \n1.\n---\n<!-- Add\nchecks here -->",
+            "```md\n# x\n```\n<!-- open",
+        ] {
             assert!(!asks_something(text), "{text}");
         }
         for text in ["# Tasks\n- [ ] 天気を見る", "<!-- a --> Check mail <!-- b -->", "#general needs a greeting"]

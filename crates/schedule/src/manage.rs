@@ -51,8 +51,15 @@ pub(crate) struct Plan {
     /// The jobs that it makes, changes or starts.
     pub touches: Vec<Job>,
     pub writes: Vec<JobWrite>,
-    /// By job name: the new text of its file, or `None` to put the file aside.
-    pub files: Vec<(String, Option<String>)>,
+    /// By job name.
+    pub files: Vec<(String, FileChange)>,
+}
+
+pub(crate) enum FileChange {
+    Write(String),
+    /// Keeps instructions that are about to be replaced.
+    Copy,
+    PutAside,
 }
 
 impl Asker {
@@ -91,6 +98,11 @@ impl Asker {
             Some(own) => job.name == *own || job.terms.made_by.as_ref().is_some_and(|maker| maker.name == *own),
             None => self.person.is_admin() || job.terms.owner.id == self.person.id,
         }
+    }
+
+    /// Whether the job's text is from outside, or from someone else who is no admin.
+    fn must_doubt(&self, Job { terms, .. }: &Job) -> bool {
+        terms.untrusted || (!terms.owner.is_trusted() && terms.owner.id != self.person.id)
     }
 
     fn is_alone(&self) -> bool {
@@ -236,11 +248,17 @@ impl Jobs {
                     .into());
                 }
                 Source::File => {
-                    plan.files.push((name.clone(), None));
+                    plan.files.push((name.clone(), FileChange::PutAside));
                     line = line.then(&notice!(
                         "Its file is kept as CRON.md.removed.",
                         "ファイルは CRON.md.removed として残しました。"
                     ));
+                }
+                // Numbers shift, so the asker has to see which it was.
+                Source::Request if asker.may_read(&job) => {
+                    plan.is_untrusted |= asker.must_doubt(&job);
+                    line =
+                        line.then(&plain(&format!("   {}", show::code(&job.terms.schedule)))).then(&show::text(&job));
                 }
                 Source::Request => {}
             }
@@ -275,7 +293,7 @@ impl Jobs {
         if job.terms.source == Source::File {
             job.terms.is_enabled = is_on;
             let text = self.edited_file(&job.name, &[("enabled".into(), is_on.to_string())], None)?;
-            plan.files.push((job.name.clone(), Some(text)));
+            plan.files.push((job.name.clone(), FileChange::Write(text)));
         }
         plan.writes.push(job.save());
         plan.writes.extend(asker.call_off(&job).filter(|_| !is_on));
@@ -315,8 +333,7 @@ impl Jobs {
         let ((jobs, faults), mut lines) = (self.listed(asker, now).await?, Vec::new());
         for (index, job) in jobs.iter().enumerate().take(LISTED) {
             let with_text = asker.may_read(job) && job.terms.task != Task::Maintenance;
-            let is_another_s = !job.terms.owner.is_trusted() && job.terms.owner.id != asker.person.id;
-            plan.is_untrusted |= with_text && (job.terms.untrusted || is_another_s);
+            plan.is_untrusted |= with_text && asker.must_doubt(job);
             lines.push(show::entry(index + 1, &self.view(job).await?, with_text));
         }
         let (more, broken) = (jobs.len().saturating_sub(LISTED), faults.len());

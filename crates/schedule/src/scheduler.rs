@@ -13,7 +13,7 @@ use crate::due::{Verdict, decide};
 use crate::job::{Job, State};
 use crate::watch::{Watch, hash};
 use crate::when::for_people;
-use crate::{Jobs, Result, When, plain, show};
+use crate::{Jobs, Result, Task, When, plain, show};
 
 /// How many jobs go into one transaction.
 const BATCH: u32 = 100;
@@ -267,7 +267,8 @@ impl Scheduler<'_> {
         if let Some((key, line)) = trouble {
             tracing::warn!("{}", line.english);
             writes.extend(jobs.report(key, &line));
-            writes.extend(if job.terms.is_one_off() { jobs.tell_owner(&job, &line, false) } else { Vec::new() });
+            let is_unheard = job.terms.is_one_off() || (job.terms.task == Task::Reminder && run.is_none());
+            writes.extend(if is_unheard { jobs.tell_owner(&job, &line, false) } else { Vec::new() });
         }
         match job.terms.is_one_off() {
             true => job.enter(State::Finished, now),

@@ -54,6 +54,10 @@ pub(crate) fn confirmation(job: &Job, view: &JobView, asker: &Asker) -> Notice {
     })
 }
 
+pub(crate) fn text(job: &Job) -> Notice {
+    plain(&format!("   {}", code(&job.terms.text)))
+}
+
 pub fn at_each_start() -> Notice {
     notice!("It runs each time that `banto serve` starts.", "`banto serve` の起動時に実行します。")
 }

@@ -135,6 +135,45 @@ pub(super) fn goes_on(mut rest: Cursor) -> bool {
     is_attached && rest.has("と|、|,|-|~|〜|から") && rest.attempt(clock).is_some()
 }
 
+/// Whether the message has a part of when that the phrase lacks, or a limit that no schedule has.
+pub(super) fn is_amended(phrase: &Phrase, message: &str) -> bool {
+    let starts = || {
+        let is_start =
+            |(at, _): &(usize, char)| !message.split_at(*at).0.ends_with(|c: char| c.is_ascii_alphanumeric());
+        message.char_indices().filter(is_start).map(|(at, _)| Cursor(message.split_at(at).1))
+    };
+    let is_clock = |mut rest: Cursor| {
+        rest.has("half past|quarter past|quarter to") || (!is_decimal(rest) && clock(&mut rest).is_some())
+    };
+    let is_last_day =
+        |mut rest: Cursor| rest.0.is_ascii() && near(&mut rest).is_some() && rest.0.trim_matches(['.', ' ']).is_empty();
+    let is_exception = |mut rest: Cursor| {
+        kanji_weekday(&mut rest).is_some_and(|(_, is_spelt_out)| is_spelt_out) && rest.has("を除|以外|は除")
+    };
+    let mut first = Cursor(message);
+    let is_limit = first.attempt(|rest| rest.word("but not|but|not").and_then(|()| days(rest))).is_some()
+        || first
+            .attempt(|rest| rest.word("for").and_then(|()| length(rest)).filter(|length| length.seconds == 0))
+            .is_some()
+        || first.attempt(|rest| rest.word(",").and_then(|()| rest.number()).and_then(|_| rest.word(",|and"))).is_some();
+    let names_city = matches!(message.split_whitespace().take(2).collect::<Vec<_>>()[..], [city, "time"] if city.starts_with(char::is_uppercase));
+    match phrase {
+        Phrase::At { days: Some(_), clock: None, .. } if starts().any(is_clock) => true,
+        Phrase::At { days: None, .. } => names_city || starts().any(is_last_day),
+        Phrase::At { days: Some(Days::Daily | Days::Weekly(_)), .. } => {
+            names_city || is_limit || starts().any(is_exception)
+        }
+        Phrase::At { .. } => names_city,
+        Phrase::Every(_) | Phrase::Hourly { .. } => is_limit,
+        Phrase::Startup | Phrase::In(_) => false,
+    }
+}
+
+/// `9.30` is a time where one is expected, and a price or a version elsewhere.
+fn is_decimal(mut rest: Cursor) -> bool {
+    rest.number().is_some() && rest.then_digits(".").is_some()
+}
+
 fn hourly(cursor: &mut Cursor) -> Option<Phrase> {
     cursor.word("毎時|hourly|every hour|each hour")?;
     // In `毎時 10分間休憩`, the minutes are the message's.
@@ -230,8 +269,16 @@ pub(super) fn clock(cursor: &mut Cursor) -> Option<Clock> {
         return Some(Clock { hour, ..Clock::default() });
     }
     let before = cursor.pick(&KANJI_PARTS).inspect(|_| _ = cursor.has("の"));
+    let is_in_kanji = cursor.0.trim_start().starts_with('一');
     let hour = cursor.number()?;
     if cursor.next_if(|c| c == '時').is_some() {
+        // `一時保育` is a word.
+        if is_in_kanji && !cursor.is_at_space() && !{ *cursor }.has("に|半|から|の|、") && { *cursor }
+            .number()
+            .is_none()
+        {
+            return None;
+        }
         // In `9時 10分休憩`, the message begins at the space.
         let minute = cursor.attempt(|cursor| {
             let is_attached = !cursor.is_at_space();
@@ -282,22 +329,31 @@ fn recurring(cursor: &mut Cursor) -> Option<Days> {
         return Some(Days::Weekly(vec![0, 6]));
     }
     let is_plural = { *cursor }.has(PLURAL_WEEKDAYS);
-    let one = |cursor: &mut Cursor| cursor.pick(&WEEKDAYS).or_else(|| kanji_weekday(cursor).map(|(day, _)| day));
+    // In `毎週 水やり` and `毎週月曜、水やり`, 水 is the message's.
+    let in_kanji = |cursor: &mut Cursor| {
+        let (day, is_spelt_out) = kanji_weekday(cursor)?;
+        let ends = cursor.is_at_space() || { *cursor }.has("・|、|と|の|-|~|〜|から") || { *cursor }.number().is_some();
+        (is_spelt_out || ends || kanji_weekday(&mut { *cursor }).is_some()).then_some(day)
+    };
+    let one = |cursor: &mut Cursor| cursor.pick(&WEEKDAYS).or_else(|| cursor.attempt(in_kanji));
     let mut weekdays = vec![one(cursor).filter(|_| is_repeated || is_plural)?];
     loop {
         let range_end = cursor.attempt(|cursor| cursor.word("-|~|〜|to|through|から").and_then(|()| one(cursor)));
         if let (Some(end), Some(&start)) = (range_end, weekdays.last()) {
             weekdays.extend((1..=(end - start).rem_euclid(7)).map(|step| (start + step) % 7));
         }
-        // In `毎週月曜 水やり` and `毎週月曜、水やり`, 水 is the message's.
         let more = cursor.attempt(|cursor| {
             let is_apart = cursor.is_at_space();
-            cursor.has(", and|,|and|&|・|、|と");
-            cursor.pick(&WEEKDAYS).or_else(|| {
-                let (day, is_spelt_out) = kanji_weekday(cursor).filter(|_| !is_apart)?;
-                let ends = cursor.is_at_space() || { *cursor }.has("・|、|と|の") || { *cursor }.number().is_some();
-                (is_spelt_out || ends || kanji_weekday(&mut { *cursor }).is_some()).then_some(day)
-            })
+            let is_listed = cursor.has(", and|,|and|&|・|、|と");
+            // In `every monday sun salutation`, so is `sun`.
+            let is_in_list = |rest: Cursor| {
+                is_listed
+                    || rest.0.trim().is_empty()
+                    || { rest }.pick(&WEEKDAYS).is_some()
+                    || clock(&mut { rest }).is_some()
+            };
+            let in_english = cursor.attempt(|cursor| cursor.pick(&WEEKDAYS).filter(|_| is_in_list(*cursor)));
+            in_english.or_else(|| in_kanji(cursor).filter(|_| !is_apart))
         });
         match more {
             Some(day) => weekdays.push(day),

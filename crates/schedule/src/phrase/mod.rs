@@ -19,6 +19,7 @@ use cursor::Cursor;
 const VAGUE_ZONES: &str = "pst|pdt|pt|mst|mdt|cst|cdt|est|edt|et|bst|cet|cest|ist|kst|sgt|hkt|aest|aedt|nzst|nzdt";
 /// What a zone's name begins with.
 const REGIONS: &str = "africa|america|antarctica|arctic|asia|atlantic|australia|europe|indian|pacific|etc|us|canada";
+const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”')];
 /// How far from the end of `remind me to …` the time may begin.
 const MAX_TRAILING_WORDS: usize = 12;
 
@@ -68,6 +69,10 @@ impl Timing {
                 "`{shown}` is not a valid schedule: {error} A cron expression is minute, hour, day, month and weekday.",
                 "`{shown}` は正しい予定ではありません: {error} cron 式は「分 時 日 月 曜日」の順です。",
             ),
+            When::Cron(pattern) if has_long_step(pattern) => notice!(
+                "`{shown}` would start again each hour or day. For a longer gap, write it like `every 90 minutes`.",
+                "`{shown}` は毎時または毎日数え直されます。長い間隔は `90分ごと` のように書いてください。",
+            ),
             _ if when == When::Startup || when.after(now, &zone).is_some() => return Ok(Self { when, zone }),
             When::Once(_) => {
                 let (now, zone) = (for_people(now, &zone), zone_name(&zone));
@@ -95,20 +100,25 @@ impl<'a> Sentence<'a> {
             let (what, when) = trailing_time(cursor.0.trim()).ok_or_else(|| not_understood(text))?;
             return Ok(Self { when, what, asks_for_reminder });
         }
-        let quoted = ['"', '\'', '`'].iter().find_map(|quote| text.strip_prefix(*quote)?.split_once(*quote));
+        let quoted = QUOTES.iter().find_map(|(open, close)| text.strip_prefix(*open)?.split_once(*close));
         let (when, rest) = match quoted {
             Some(parts) => parts,
             None => text.split_at(text.len() - form(text).ok_or_else(|| not_understood(text))?.1.len()),
         };
         let mut rest = Cursor(rest);
         if !rest.is_at_space() {
-            rest.has("に、|に|、|,|:");
+            rest.has("に、|に|から|、|,|:");
         }
         let asks_for_reminder = rest.has("remind me") || asks_for_reminder;
         if asks_for_reminder {
             rest.has("to|about|that|of");
         }
-        Ok(Self { when: when.trim(), what: rest.0.trim(), asks_for_reminder })
+        let what = rest.0.trim();
+        let inside = QUOTES.iter().find_map(|(open, close)| {
+            what.strip_prefix(*open)?.strip_suffix(*close).filter(|inside| !inside.contains(*close))
+        });
+        let asks_for_reminder = asks_for_reminder || what.contains("リマインドして");
+        Ok(Self { when: when.trim(), what: inside.filter(|_| quoted.is_some()).unwrap_or(what), asks_for_reminder })
     }
 }
 
@@ -166,7 +176,8 @@ fn form(text: &str) -> Option<(Form, &str)> {
         true => (Some(zone(name).ok().filter(|_| !is_offset)?), after),
         false => (None, cursor.0),
     };
-    (!grammar::goes_on(Cursor(rest))).then_some((Form::Words(phrase, named), rest))
+    (!grammar::goes_on(Cursor(rest)) && !grammar::is_amended(&phrase, rest))
+        .then_some((Form::Words(phrase, named), rest))
 }
 
 fn is_among(words: &str, word: &str) -> bool {
@@ -203,6 +214,15 @@ fn cron_fields(text: &str) -> Option<(String, &str)> {
     (fields.len() >= 5).then(|| (fields.join(" "), rest))
 }
 
+fn has_long_step(pattern: &str) -> bool {
+    let steps = pattern
+        .split(' ')
+        .rev()
+        .skip(3)
+        .map(|field| field.split_once('/').and_then(|(_, step)| step.parse::<u64>().ok()));
+    steps.zip([24, 60, 60]).any(|(step, most)| step > Some(most))
+}
+
 /// Splits `call mum tomorrow at 9` before the longest ending that says when.
 fn trailing_time(text: &str) -> Option<(&str, &str)> {
     let spaces = Vec::from_iter(text.rmatch_indices(' ').take(MAX_TRAILING_WORDS));
@@ -214,7 +234,7 @@ fn trailing_time(text: &str) -> Option<(&str, &str)> {
 
 fn not_understood(text: &str) -> Notice {
     let shown = preview(text, 80).replace('`', "'");
-    notice!("`{shown}` does not say when in a way that banto reads.", "`{shown}` から日時を読み取れません。")
+    notice!("`{shown}` does not say when in a way that banto reads. Put all of when first, and name a zone like Europe/Paris. If the message itself has a time in it, put quotes around when.", "`{shown}` から日時を読み取れません。日時は先頭にまとめて書いてください。本文にも時刻がある場合は、日時を引用符で囲みます。")
         .then(&examples())
 }
 

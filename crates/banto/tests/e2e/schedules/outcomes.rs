@@ -151,3 +151,28 @@ async fn a_job_that_removes_itself_is_still_heard() {
     set_clock(&banto, "2031-03-03T09:00:00Z").await;
     until("it is passed on", async || daemon.messages("c").await.last().unwrap().contains("is removed")).await;
 }
+
+#[tokio::test]
+async fn a_terminal_hears_the_heartbeat_and_of_a_missed_reminder() {
+    let (banto, _model, _) = at_start().await;
+    let banto = banto.env("HEARTBEAT_CHANNEL_ID", "terminal");
+    banto.write("HEARTBEAT.md", "say The disk is full");
+    add(&banto, "pills", &["--remind", "every day at 9", "Pills"]).await;
+    set_clock(&banto, "2031-03-03T20:00:00Z").await;
+    let _daemon = banto.serve().await;
+    history_becomes(&banto, "pills", &["missed×1"]).await;
+    tick(&banto, "heartbeat", "2031-03-03T23:00:00Z").await;
+    let shown = banto.run_with_input(&["chat"], "").await;
+    assert_has(&(shown.stdout + &shown.stderr), &["`pills` missed 1", "The disk is full"]);
+}
+
+#[tokio::test]
+async fn what_is_replaced_or_removed_is_shown_or_kept() {
+    let (banto, _model, _) = at_start().await;
+    write_job(&banto, "news", "schedule: 0 9 * * *", "Long instructions");
+    let said = banto.run(&["schedule", "add", "--name", "news", "every hour", "Short"]).await;
+    assert_has(said.ok(), &["`Short`", "which was set for `0 9 * * *`"]);
+    assert_has(&banto.read("cron/news/CRON.md.replaced"), &["Long instructions"]);
+    add(&banto, "tea", &["in 5 minutes", "Green tea"]).await;
+    assert_has(banto.run(&["schedule", "remove", "2"]).await.ok(), &["`tea` is removed", "`Green tea`"]);
+}
