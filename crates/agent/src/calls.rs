@@ -1,6 +1,6 @@
 //! Takes a tool call through the gate to its result. Whatever goes wrong becomes a result that the model can read.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use banto_core::text::preview;
 use banto_core::{
@@ -13,7 +13,7 @@ use crate::turn::Turn;
 
 pub(crate) const OUTCOME_UNKNOWN: &str = "This call was interrupted and its outcome is unknown: it may or may not have taken effect. Check before repeating it.";
 
-enum Attempt {
+pub(crate) enum Attempt {
     Ran(ToolResult, Origin),
     NotRun(String),
     /// Waiting for approval, until this Unix millisecond at the latest.
@@ -93,13 +93,19 @@ impl Turn<'_> {
     }
 
     /// `None` if the call may go ahead.
-    async fn pass_gate(&mut self, key: &str, call: &ToolCall, concerns: &[Concern]) -> Result<Option<Attempt>, Halt> {
+    pub(crate) async fn pass_gate(
+        &mut self,
+        key: &str,
+        call: &ToolCall,
+        concerns: &[Concern],
+    ) -> Result<Option<Attempt>, Halt> {
         for (index, concern) in concerns.iter().enumerate() {
             let situation = Situation {
                 run: self.run,
                 audience: &self.audience,
                 marked: self.is_marked(),
-                holds_private: self.context.has_private(),
+                // A CLI reads files without saying so, and keeps what was recalled for earlier turns.
+                holds_private: self.context.has_private() || self.agent.cli.is_some(),
                 link_sources: self.context.link_sources(),
                 skip_permissions: self.agent.config.skip_permissions || self.run.input.skips_approvals,
             };
@@ -109,8 +115,8 @@ impl Turn<'_> {
                 Verdict::Ask(question) => question,
             };
             // The process that resumes may see another concern, and an answer counts only for what was asked.
-            let asked = BuildHasherDefault::<DefaultHasher>::default().hash_one(&question.always_rule);
-            let why = match self.host.approval(&format!("{key}/approval/{index}/{asked:x}"), &question).await? {
+            let asked = fingerprint(&question.always_rule);
+            let why = match self.host.approval(&format!("{key}/approval/{index}/{asked}"), &question).await? {
                 Approval::Granted { by } => {
                     let why = format!("{} was approved by {by}.", call.name);
                     tracing::info!(run = %self.run.id, "gate: {why}");
@@ -124,7 +130,7 @@ impl Turn<'_> {
                 Approval::Denied { by } => format!(
                     "Refused: the admin ({by}) denied this call. Do not try to get the same effect another way."
                 ),
-                Approval::Expired => {
+                Approval::Expired | Approval::Chosen(_) => {
                     "Refused: this call needs approval, and nobody answered in time. Say what you wanted to do.".into()
                 }
             };
@@ -139,9 +145,14 @@ impl Turn<'_> {
         (self.run.untrusted || self.context.has_untrusted()) && self.typed_commands().is_none()
     }
 
-    async fn refuse(&mut self, key: &str, call: &ToolCall, why: String) -> Result<Attempt, Halt> {
+    pub(crate) async fn refuse(&mut self, key: &str, call: &ToolCall, why: String) -> Result<Attempt, Halt> {
         tracing::warn!(run = %self.run.id, "gate: {}: {why}", call.name);
         self.record(&format!("{key}/refused"), Step::Decided { allowed: false, why: why.clone() }).await?;
         Ok(Attempt::NotRun(why))
     }
+}
+
+/// The same in every process.
+pub(crate) fn fingerprint(value: impl Hash) -> String {
+    format!("{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(value))
 }

@@ -131,7 +131,7 @@ fn pieces(exchanges: &[Exchange], most_tokens: u64) -> Vec<&[Exchange]> {
     pieces
 }
 
-fn transcript_line(message: &Message) -> String {
+pub(crate) fn transcript_line(message: &Message) -> String {
     match message {
         Message::User { text, images } if images.is_empty() => format!("Person: {text}"),
         Message::User { text, .. } => format!("Person (with an image): {text}"),

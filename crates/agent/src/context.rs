@@ -18,7 +18,7 @@ pub(crate) struct Context {
 
 /// A person's message, or a reply with the results of its calls. History is only ever cut between these.
 pub(crate) struct Exchange {
-    run: RunId,
+    pub run: RunId,
     pub messages: Vec<Message>,
     pub last_seq: i64,
 }
@@ -67,6 +67,10 @@ impl Context {
     /// This run's step with the key.
     pub fn own(&self, key: &str) -> Option<&Step> {
         self.own_entries().find(|entry| entry.key == key).map(|entry| &entry.step)
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     pub fn runs(&self) -> Vec<&RunId> {
@@ -141,11 +145,12 @@ impl Context {
                     [Message::Assistant(reply.clone())].into_iter().chain(unanswered).collect()
                 }
                 Step::ToolResult { result, .. } => {
-                    let Some(exchange) = exchanges.last_mut() else { continue };
+                    // A CLI may begin another call before this one ends.
+                    let own = exchanges.iter_mut().rev().take_while(|exchange| exchange.run == entry.run);
                     let answers = |message: &&mut Message| matches!(message, Message::Tool(open) if open.call_id == result.call_id);
-                    if let Some(slot) = exchange.messages.iter_mut().find(answers) {
-                        (*slot, exchange.last_seq) = (Message::Tool(result.clone()), entry.seq);
-                    }
+                    let Some(slot) = own.flat_map(|exchange| &mut exchange.messages).find(answers) else { continue };
+                    *slot = Message::Tool(result.clone());
+                    exchanges.last_mut().into_iter().for_each(|last| last.last_seq = entry.seq);
                     continue;
                 }
                 Step::Started { .. } => {

@@ -1,7 +1,9 @@
 //! The one place that allows, refuses or asks about a tool call. It goes by who is asking and by where the context
 //! came from, never by what any text says.
 
-use banto_core::{Audience, Concern, Duty, Effect, Lane, Notice, Question, Role, Run, Tool, ToolCall, notice};
+use banto_core::{
+    Audience, Concern, Duty, Effect, Lane, Notice, Question, Role, Run, Tool, ToolCall, Unconfined, notice,
+};
 
 pub(crate) enum Verdict {
     Allow,
@@ -81,9 +83,17 @@ fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Con
 
 fn reason_to_ask(situation: &Situation, concern: &Concern) -> Option<Notice> {
     match concern {
-        Concern::Unsandboxed { chosen: false, .. } => Some(notice!(
+        Concern::Unsandboxed { why: Unconfined::NoSandbox, .. } => Some(notice!(
             "No sandbox is available, so the command could do all that banto's user can. `banto doctor` says how to get one.",
             "サンドボックスが使えないため、このコマンドは banto の実行ユーザーと同じ権限を持ちます。導入方法は `banto doctor` で確認できます。",
+        )),
+        Concern::Unsandboxed { why: Unconfined::ByCli, .. } => Some(notice!(
+            "The AI CLI runs it itself, so it could do all that banto's user can.",
+            "AI CLI が自分で実行するため、このコマンドは banto の実行ユーザーと同じ権限を持ちます。",
+        )),
+        Concern::Unknown => Some(notice!(
+            "It is one of the AI CLI's own, and banto cannot tell what it does.",
+            "AI CLI 独自のツールで、banto にはその動作が分かりません。",
         )),
         Concern::Network { granted: false, .. } if !situation.marked => Some(notice!(
             "Commands have no network unless it is granted (SANDBOX_NETWORK).",
@@ -185,13 +195,12 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
             let rule = format!("turning {name} on");
             (notice!("Turn {name} on?", "{name} をオンにしますか?"), &whole_call, rule.clone(), rule)
         }
+        Concern::Unknown => any_call(notice!("Let this tool be used?", "このツールの使用を許可しますか?")),
         Concern::SendsOutward => {
             any_call(notice!("Make this call to an outside service?", "外部サービスに対してこの操作を行いますか?"))
         }
     };
-    // The bar marks every line as the model's, so that none can pass for banto's own.
-    let subject: String =
-        subject.split('\n').map(|line| format!("  | {}", visible(line))).collect::<Vec<_>>().join("\n");
+    let subject = quoted(subject);
     let choices = match concern {
         Concern::Unsandboxed { .. } | Concern::Network { .. } => notice!(
             "Answer yes, no, conversation ({conversation_rule}, until /new) or always (this exact command in this workspace).",
@@ -208,7 +217,13 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
         text: what.then(&notice!("{subject}", "{subject}")).then(reason).then(&choices),
         conversation_rule,
         always_rule,
+        choices: Vec::new(),
     }
+}
+
+/// The bar marks every line as the model's, so that none can pass for banto's own.
+pub(crate) fn quoted(text: &str) -> String {
+    text.split('\n').map(|line| format!("  | {}", visible(line))).collect::<Vec<_>>().join("\n")
 }
 
 /// Spells out the characters that could hide or reorder what a person is approving. No two texts come out the same.

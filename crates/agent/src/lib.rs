@@ -1,13 +1,16 @@
-//! The native engine: the loop between a model and its tools. It knows no database and no chat platform.
+//! Runs a turn: the loop between a model or an AI CLI and the tools. It knows no database and no chat platform.
 
 mod calls;
 mod compact;
 mod config;
 mod context;
+mod delegate;
 mod gate;
+mod handover;
 mod opening;
 mod prompt;
 mod repeats;
+mod served;
 mod shorthand;
 mod toolbox;
 mod turn;
@@ -15,15 +18,19 @@ mod turn;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use banto_core::{Engine, Halt, Host, Model, Outcome, Recall, Run, Venue};
+use banto_core::{Cli, Engine, Halt, Host, Model, Outcome, Recall, Run, Venue};
 
 pub use config::AgentConfig;
 pub use prompt::Prompt;
+pub use served::{Errands, Menu};
 pub use toolbox::Toolbox;
 
+#[derive(Clone)]
 pub struct Agent {
     pub config: AgentConfig,
     pub model: Arc<dyn Model>,
+    /// With one, it does the thinking, and `model` only writes summaries.
+    pub cli: Option<Arc<dyn Cli>>,
     pub prompt: Prompt,
     pub tools: Toolbox,
     pub memory: Option<Arc<dyn Recall>>,
@@ -33,6 +40,8 @@ pub struct Agent {
 #[async_trait]
 impl Engine for Agent {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
-        turn::Turn::resume(self, run, host).await?.finish().await
+        let mut turn = turn::Turn::resume(self, run, host).await?;
+        turn.open().await?;
+        turn.finish().await
     }
 }

@@ -50,6 +50,10 @@ impl Offered<'_> {
         }
     }
 
+    pub fn has_shelves(&self) -> bool {
+        !self.shelves.is_empty()
+    }
+
     /// A tool on a shelf can be called before it is loaded, since it is the gate that decides and not the offer.
     pub async fn find(&self, name: &str) -> Result<Arc<dyn Tool>, String> {
         if let Some(tool) = self.known(name) {

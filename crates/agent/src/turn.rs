@@ -21,15 +21,20 @@ pub(crate) struct Turn<'a> {
     pub repeats: Repeats,
 }
 
+/// How far a step that may need a person has got.
+pub(crate) enum Progress<T> {
+    Ready(T),
+    /// For an answer, until this Unix millisecond at the latest.
+    Waiting(i64),
+}
+
 impl<'a> Turn<'a> {
     pub async fn resume(agent: &'a Agent, run: &'a Run, host: &'a dyn Host) -> Result<Self, Halt> {
         let (tools, catalogues) = agent.tools.offer_to(run);
         let system = agent.prompt.system(&catalogues).map_err(Halt::Failed)?;
         let context = Context::new(run, host.journal().await?);
         let (audience, repeats) = (run.audience.clone(), Repeats::default());
-        let mut turn = Self { agent, run, audience, host, context, system, tools, repeats };
-        turn.open().await?;
-        Ok(turn)
+        Ok(Self { agent, run, audience, host, context, system, tools, repeats })
     }
 
     pub async fn finish(mut self) -> Result<Outcome, Halt> {
@@ -39,9 +44,13 @@ impl<'a> Turn<'a> {
             let calls = if let Some(Step::Replied(reply)) = self.context.own(&key) {
                 reply.calls.clone()
             } else {
-                let reply = match self.typed_commands() {
-                    Some(reply) => reply,
-                    None => self.ask_model(round).await.map(|reply| self.with_commands(reply))?,
+                let reply = match (self.typed_commands(), &self.agent.cli) {
+                    (Some(reply), _) => reply,
+                    (None, None) => self.ask_model(round).await.map(|reply| self.with_commands(reply))?,
+                    (None, Some(cli)) => match self.delegate(cli.as_ref(), round).await? {
+                        Progress::Ready(reply) => self.with_commands(reply),
+                        Progress::Waiting(until) => return Ok(Outcome::Wait { until }),
+                    },
                 };
                 if reply.calls.is_empty() {
                     return Ok(Outcome::reply(reply.text.clone(), &key, Step::Replied(reply)));

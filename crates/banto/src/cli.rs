@@ -26,7 +26,7 @@ struct Globals {
     /// The config file [CONFIG_FILE, default config.yaml in the home]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<String>,
-    /// The model, such as ollama/qwen3 [LLM_MODEL]
+    /// The model, such as ollama/qwen3, or an AI CLI's own name for one [LLM_MODEL, AGENT_MODEL]
     #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
     /// The folder in which tools work [WORKSPACE_PATH]
@@ -51,6 +51,10 @@ pub enum Command {
     /// Look at accepted work, or cancel it
     #[command(subcommand)]
     Runs(Runs),
+    /// Show what was said and done, with any engine, and follow it
+    Logs(Logs),
+    /// Serve banto's tools to an editor, as an MCP server on stdio
+    Mcp,
     /// Answer a run's question, or list and revoke standing approvals
     #[command(subcommand)]
     Approvals(Approvals),
@@ -159,6 +163,25 @@ pub enum Runs {
     Cancel { run: String },
 }
 
+#[derive(Args)]
+pub struct Logs {
+    /// Only this conversation's
+    #[arg(long, short, value_name = "ID")]
+    pub conversation: Option<String>,
+    /// How many of the latest runs to begin with
+    #[arg(long, short = 'n', default_value_t = 10, value_name = "N")]
+    pub limit: u32,
+    /// Go on showing steps as they happen
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Also the runs that keep memory up to date, and the scheduler's reports
+    #[arg(long)]
+    pub all: bool,
+    /// Print one JSON object a line, with nothing shortened
+    #[arg(long)]
+    pub json: bool,
+}
+
 #[derive(Subcommand)]
 pub enum Approvals {
     /// List the open questions and the standing rules
@@ -166,7 +189,7 @@ pub enum Approvals {
     /// Answer an open question
     Answer {
         id: String,
-        /// yes, no, conversation or always
+        /// yes, no, conversation or always; for a question with choices, a number or words
         answer: String,
     },
     /// End a standing rule
@@ -218,7 +241,7 @@ impl Cli {
         let flags = [
             ("--data-dir", "DATA_DIR", data_dir),
             ("--config", "CONFIG_FILE", config),
-            ("--model", "LLM_MODEL", model),
+            ("--model", "AGENT_MODEL", model),
             ("--workspace", "WORKSPACE_PATH", workspace),
             ("--port", "PORT", port),
         ];

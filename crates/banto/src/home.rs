@@ -30,6 +30,11 @@ impl Home {
         self.0.join("logs")
     }
 
+    /// Where an AI CLI works when it is to see no files.
+    pub fn empty(&self) -> PathBuf {
+        self.0.join("empty")
+    }
+
     pub fn locks(&self) -> PathBuf {
         self.0.join("workers")
     }

@@ -20,6 +20,8 @@ use crate::home::private_file;
 
 #[derive(Clone, Debug)]
 pub struct LogConfig {
+    /// Turns are also written in xangi's layout.
+    pub transcripts: bool,
     level: Level,
     pub stderr: bool,
 }
@@ -27,7 +29,8 @@ pub struct LogConfig {
 impl LogConfig {
     pub fn read(settings: &mut Settings) -> Self {
         let level = settings.get(key("log.level", &["LOG_LEVEL"]), LogLevel(Level::INFO)).0;
-        Self { level, stderr: settings.get(key("log.stderr", &["LOG_STDERR"]), true) }
+        let transcripts = settings.get(key("log.transcripts", &["LOG_TRANSCRIPTS"]), false);
+        Self { transcripts, level, stderr: settings.get(key("log.stderr", &["LOG_STDERR"]), true) }
     }
 }
 

@@ -4,6 +4,7 @@ mod app;
 mod cli;
 mod commands;
 mod config;
+mod engines;
 mod fault;
 mod home;
 mod logs;
@@ -12,12 +13,17 @@ mod terminal;
 
 use std::process::ExitCode;
 
+use banto_clis::mcp;
+use banto_sandbox::keeper;
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::fault::Fault;
 
 fn main() -> ExitCode {
+    if let Some(status) = as_helper() {
+        return status;
+    }
     let cli = cli::Cli::parse();
     // One thread is enough for work that mostly waits, and it keeps start-up and memory small.
     let result =
@@ -32,4 +38,16 @@ fn main() -> ExitCode {
             result
         });
     result.map_or_else(Fault::report, |()| ExitCode::SUCCESS)
+}
+
+/// The two small processes that go with each AI CLI are this binary too. They read no settings.
+fn as_helper() -> Option<ExitCode> {
+    let status = match &Vec::from_iter(std::env::args_os().skip(1))[..] {
+        [first, scratch, program, arguments @ ..] if first == keeper::ARGUMENT => {
+            keeper::keep(scratch.as_ref(), program, arguments)
+        }
+        [first, socket] if first == mcp::RELAY_ARGUMENT => mcp::relay(socket.as_ref()).map(|()| 0),
+        _ => return None,
+    };
+    Some(status.map_or_else(|error| Fault::from(error).report(), |status| ExitCode::from(status as u8)))
 }

@@ -221,7 +221,8 @@ impl Writer<'_> {
         let shown = image.as_ref().map_or("not shown", |_| "shown here");
         let how = match (is_admin, &image) {
             (true, _) => {
-                let saved = self.chat.attachments.save(unique, &file.name, bytes).await;
+                let saved =
+                    self.chat.attachments.save(self.run.picks.project.as_deref(), unique, &file.name, bytes).await;
                 format!("{shown}, saved as {}", saved.map_err(|why| notice!("{why}", "{why}"))?)
             }
             (false, Some(_)) => shown.into(),

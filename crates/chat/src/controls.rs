@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use banto_core::text::preview;
 use banto_core::{Answer, Lane, Lang, NewRun, Notice, Person, Run, RunId, SkillName, notice};
-use banto_runtime::{Command, Refusal, StoreError};
+use banto_runtime::{Answered, Command, Refusal, StoreError};
+use banto_store::Asked;
 
 use crate::inbox::{Inbox, conversation_at};
 use crate::platform::{Author, Button, Message};
@@ -13,6 +14,9 @@ use crate::{Origin, delete};
 const DELIVERY_POLL: Duration = Duration::from_secs(1);
 /// How long a command can still be responded to.
 const RESPONSE_LIFE: Duration = Duration::from_secs(14 * 60);
+/// What fits in one row on Discord, and on a button on Slack.
+const MAX_BUTTONS: usize = 5;
+const LABEL_CHARS: usize = 70;
 const ANSWERS: [(Answer, &str); 4] = [
     (Answer::Once, "once"),
     (Answer::Conversation, "conversation"),
@@ -50,7 +54,16 @@ pub(crate) fn stop_button(run: &RunId, lang: Lang) -> Button {
     Button { id: format!("stop:{run}"), label: notice!("Stop", "停止").text(lang).into(), is_negative: true }
 }
 
-pub(crate) fn answer_buttons(question: &str, lang: Lang) -> Vec<Button> {
+pub(crate) fn answer_buttons(asked: &Asked, lang: Lang) -> Vec<Button> {
+    let question = &asked.id;
+    if !asked.choices.is_empty() {
+        let button = |(number, choice): (usize, &String)| Button {
+            id: format!("{number}:{question}"),
+            label: preview(choice, LABEL_CHARS),
+            is_negative: false,
+        };
+        return (1..=MAX_BUTTONS).zip(&asked.choices).map(button).collect();
+    }
     let button = |(answer, word)| Button {
         id: format!("{word}:{question}"),
         label: label(answer).text(lang).into(),
@@ -168,11 +181,13 @@ impl Inbox {
     async fn take_press(&self, button: &str, author: &Author) -> Result<Option<Notice>, StoreError> {
         let Some(person) = self.person(author, false).await? else { return Ok(Some(not_admitted())) };
         let (word, id) = button.split_once(':').unwrap_or_default();
-        let Some(answer) = Answer::parse(word) else { return self.stop(&RunId::new(id), &person).await };
-        if !person.is_admin() {
+        if word == "stop" {
+            return self.stop(&RunId::new(id), &person).await;
+        } else if !person.is_admin() {
             return Ok(Some(notice!("Only an admin can answer this.", "回答できるのは管理者だけです。")));
         }
-        Ok((!self.runtime.answer(id, answer, &person, None).await?).then(no_longer_open))
+        let answered = self.runtime.answer(id, word, &person, None).await?;
+        Ok((!matches!(answered, Answered::Taken(_))).then(no_longer_open))
     }
 
     async fn stop(&self, run: &RunId, person: &Person) -> Result<Option<Notice>, StoreError> {

@@ -8,7 +8,7 @@ use banto_core::{
     Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, notice,
 };
 use banto_runtime::{Admitted, Link, Refusal, Runtime, StoreError, lock};
-use banto_store::Invitation;
+use banto_store::{Asked, Invitation};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -162,16 +162,16 @@ impl Inbox {
         Ok(rules.auto_replies_in(&message.address.channel) || self.answers_question(message, place, arrival).await?)
     }
 
-    /// An admin's bare "yes" needs no mention while a question is open. An old one was about something else.
+    /// An admin's bare "yes" or "2" needs no mention while a question is open. An old one was about something else.
     async fn answers_question(&self, message: &Message, place: &Place, arrival: Arrival) -> Result<bool, StoreError> {
-        if is_to_another(message)
-            || Answer::parse(&message.text).is_none()
-            || !self.chat.config.is_admin(&self.station, &message.author.id)
-        {
+        if is_to_another(message) || !self.chat.config.is_admin(&self.station, &message.author.id) {
             return Ok(false);
         }
-        let open = self.chat.store.open_questions(Some(&conversation_at(place))).await?;
-        Ok(open.iter().any(|asked| arrival == Arrival::Live || asked.asked_at <= message.sent_at))
+        let is_answered = |asked: &Asked| {
+            let is_plain = Answer::parse(&message.text).is_some() || asked.choice(&message.text).is_some();
+            is_plain && (arrival == Arrival::Live || asked.asked_at <= message.sent_at)
+        };
+        Ok(self.chat.store.open_questions(Some(&conversation_at(place))).await?.iter().any(is_answered))
     }
 
     /// `None` for someone who is not answered here.

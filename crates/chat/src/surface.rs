@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use banto_core::text::preview;
 use banto_core::{Earlier, Part, Piece, PieceKind, Run, RunId, SendError, Status, Surface, notice};
 use banto_runtime::StoreError;
 
@@ -87,7 +88,9 @@ impl ChatSurface {
         let Some(id) = shown.and_then(|mut shown| shown.messages.pop()) else { return Ok(()) };
         let question = self.station.split(&literal(&self.chat.redactor.redact(asked.question)), PING_ROOM).pop();
         let outcome = asked.answer.map_or_else(|| notice!("Not answered", "回答なし"), label);
-        let text = format!("{}\n→ **{}**", question.unwrap_or_default(), outcome.text(self.chat.lang));
+        let chosen = asked.chosen.map(|words| literal(&preview(&words, 40)));
+        let outcome = chosen.as_deref().unwrap_or(outcome.text(self.chat.lang));
+        let text = format!("{}\n→ **{outcome}**", question.unwrap_or_default());
         // Buttons that stay do no harm: pressing one says that the question is closed.
         let _ = self
             .station
@@ -179,7 +182,7 @@ impl ChatSurface {
         match piece.kind {
             _ if part.text.is_empty() => Ok(None),
             PieceKind::File => {
-                let loaded = self.chat.attachments.load(part.text).await;
+                let loaded = self.chat.attachments.load(piece.run.picks.project.as_deref(), part.text).await;
                 let (name, bytes) = loaded.map_err(|why| Fault::new(FaultKind::Refused, why))?;
                 platform.upload(&self.address, &key, &name, &bytes).await
             }
@@ -194,7 +197,7 @@ impl ChatSurface {
                 let open = self.chat.store.open_questions(Some(&piece.run.conversation)).await;
                 let open = open.map_err(|error| Fault::new(FaultKind::Later(None), error.to_string()))?;
                 let asked = open.iter().find(|asked| asked.piece == piece.id);
-                asked.map(|asked| answer_buttons(&asked.id, self.chat.lang)).unwrap_or_default()
+                asked.map(|asked| answer_buttons(asked, self.chat.lang)).unwrap_or_default()
             }
             _ => Vec::new(),
         })

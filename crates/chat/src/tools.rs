@@ -209,7 +209,8 @@ impl ChatTool {
     async fn send_file(&self, args: &Args<'_>, call: &Call) -> Result<String, String> {
         let here = call.place.as_ref().and_then(|place| self.chat.locate(place));
         let ((station, here), path) = (here.ok_or("Files can be sent only in a chat.")?, args.path()?);
-        let ((name, bytes), most) = (self.chat.attachments.load(&path).await?, station.platform.limits().file_bytes);
+        let ((name, bytes), most) =
+            (self.chat.attachments.load(call.project.as_deref(), &path).await?, station.platform.limits().file_bytes);
         if !(1..=most).contains(&bytes.len()) {
             return Err(format!("{path} has {} bytes, and a file here must have 1 to {most}.", bytes.len()));
         }

@@ -1,4 +1,4 @@
-//! Asking an admin before a tool call.
+//! Asking an admin: before a tool call, or which way to go on.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,8 @@ pub struct Question {
     pub conversation_rule: String,
     /// The same for approving always, which is narrower.
     pub always_rule: String,
+    /// With any, the answer is one of these or other words, and leaves no rule.
+    pub choices: Vec<Notice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub enum Approval {
     Denied {
         by: String,
     },
+    /// One of the question's choices, or other words.
+    Chosen(String),
     Expired,
     /// The run should wait until this Unix millisecond. An answer wakes it sooner.
     Pending {

@@ -9,6 +9,9 @@ use crate::{Approval, Entry, NewRun, Notice, Question, Reservation, Run, Step, U
 #[async_trait]
 pub trait Engine: Send + Sync {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt>;
+
+    /// The run is cancelled, so whatever was kept for it while it waited can go.
+    fn abandon(&self, _run: &Run) {}
 }
 
 /// Everything outside itself that an engine may touch during one run.

@@ -2,6 +2,7 @@
 
 mod approval;
 pub mod arguments;
+mod cli;
 mod duty;
 mod engine;
 pub mod front_matter;
@@ -21,6 +22,7 @@ mod usage;
 mod venue;
 
 pub use approval::{Answer, Approval, Question};
+pub use cli::{Act, Ask, Assignment, Cli, CliTurn, Happening, Response, Resume};
 pub use duty::{Duty, NOTHING_TO_SAY, covers, worth_saying};
 pub use engine::{Engine, Event, Halt, Host, Outcome};
 pub use ids::{ConversationId, PersonId, Place, RunId, WorkerId, unique_id};
@@ -29,9 +31,9 @@ pub use message::{Arguments, Image, MAX_IMAGE_BYTES, Message, Reply, ToolCall, T
 pub use model::{Model, ModelError, Request};
 pub use notice::{Finding, Lang, Notice};
 pub use recall::{EmbedError, Embedder, Occasion, Recall, Recalled};
-pub use run::{Audience, Input, Lane, NewRun, Person, Role, Run, RunKind, Status};
+pub use run::{Audience, Input, Lane, NewRun, Person, Picks, Role, Run, RunKind, Status};
 pub use secret::{Redactor, Secret};
 pub use surface::{Earlier, Part, Piece, PieceKind, SendError, Surface};
-pub use tool::{Call, Concern, Effect, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec};
+pub use tool::{Call, Concern, Effect, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, Unconfined};
 pub use usage::{Amount, Reservation, Usage};
 pub use venue::{Briefing, Shorthand, Venue};

@@ -76,6 +76,20 @@ pub struct ToolCall {
     pub opaque: Option<Value>,
 }
 
+impl ToolCall {
+    /// With an id of its own, and a name that every model's server takes in a history.
+    pub fn new(name: &str, arguments: Value) -> Self {
+        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        let name = if name.is_empty() { "tool".into() } else { name.chars().take(64).map(plain).collect() };
+        let arguments = match arguments {
+            Value::Object(map) => Arguments::Valid(map),
+            Value::Null => Arguments::Valid(Map::new()),
+            _ => Arguments::Broken("its arguments are not a JSON object".into()),
+        };
+        Self { id: format!("call_{}", crate::unique_id().replace('-', "")), name, arguments, opaque: None }
+    }
+}
+
 impl std::fmt::Display for ToolCall {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} {}", self.name, self.arguments.to_json())

@@ -1,5 +1,7 @@
 //! A run is one accepted piece of work.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -55,6 +57,8 @@ pub struct Run {
     pub lane: Lane,
     pub place: Option<Place>,
     pub input: Input,
+    /// Its conversation's, when it was last claimed.
+    pub picks: Picks,
     pub status: Status,
     /// The reply of a run that is done, or why it failed or was cancelled.
     pub result: Option<String>,
@@ -67,6 +71,16 @@ impl Run {
     pub fn duty(&self) -> Option<&Duty> {
         self.input.duty.as_deref()
     }
+}
+
+/// What `/backend`, `/model` and `/project` have set for a conversation. Whatever is `None` comes from the settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Picks {
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    /// With every link resolved.
+    pub project: Option<PathBuf>,
 }
 
 /// Names the engine that works on a run. A process claims only the kinds that it has an engine for.
@@ -86,6 +100,11 @@ impl RunKind {
     /// Merges and rewrites memory.
     pub fn tidy() -> Self {
         Self("tidy".into())
+    }
+
+    /// The commands that set or show a conversation's [`Picks`], and `/diff`.
+    pub fn picks() -> Self {
+        Self("picks".into())
     }
 
     /// The `/schedule` command.

@@ -72,6 +72,31 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// An AI CLI takes `@path` at the start of a word as an order to attach that file, unasked.
+pub fn defused(text: &str) -> String {
+    let before = [' '].into_iter().chain(text.chars());
+    let defuse =
+        |(before, c): (char, char)| (c == '@' && !before.is_ascii_graphic()).then_some('\\').into_iter().chain([c]);
+    before.zip(text.chars()).flat_map(defuse).collect()
+}
+
+/// A model without structured output may put its JSON in a code block, or chatter around it. The object has to reach the
+/// last brace, or a part of a broken one could pass for the whole.
+pub fn json_in(text: &str) -> Option<serde_json::Value> {
+    serde_json::from_str(unfenced(text)).ok().or_else(|| {
+        let end = text.rfind('}')?;
+        let mut starts = text.match_indices('{').take(8).map(|(start, _)| start);
+        let is_nested = |start: usize| text.split_at(start).0.contains("{\"");
+        starts.find_map(|start| serde_json::from_str(text.get(start..=end).filter(|_| !is_nested(start))?).ok())
+    })
+}
+
+/// The inside of a text that is one fenced block, or else the text.
+pub fn unfenced(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_')).trim()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,8 +1,10 @@
 //! A tool is a name, a description, a schema, its effects and one call.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Audience, ConversationId, Duty, Image, Person, Place, Run, RunId};
@@ -55,6 +57,8 @@ pub struct Call {
     /// Where the asker reads later messages.
     pub reads_at: Option<Place>,
     pub duty: Option<Duty>,
+    /// The folder to work in, if that is not the workspace.
+    pub project: Option<PathBuf>,
 }
 
 impl Call {
@@ -69,11 +73,12 @@ impl Call {
             conversation: run.conversation.clone(),
             reads_at: run.input.reads_at.clone().or_else(|| run.place.clone()),
             duty: run.duty().cloned(),
+            project: run.picks.project.clone(),
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
@@ -101,11 +106,10 @@ pub enum Effect {
 /// Something that one call would do, and that the gate may want a person to see first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Concern {
-    /// `chosen` if the operator turned the sandbox off, as opposed to there being none.
     Unsandboxed {
         command: String,
         workspace: String,
-        chosen: bool,
+        why: Unconfined,
     },
     /// `granted` if the config lets commands have the network.
     Network {
@@ -136,6 +140,17 @@ pub enum Concern {
     LoosensSetting {
         name: String,
     },
+    /// One of an AI CLI's own tools, whose effects banto does not know.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unconfined {
+    /// The operator turned the sandbox off.
+    Chosen,
+    NoSandbox,
+    /// An AI CLI runs the command itself.
+    ByCli,
 }
 
 #[derive(Clone, Debug, Default)]

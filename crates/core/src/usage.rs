@@ -1,5 +1,7 @@
 //! What model calls cost.
 
+use std::ops::{Add, Sub};
+
 use serde::{Deserialize, Serialize};
 
 /// The tokens of one model call.
@@ -13,6 +15,35 @@ pub struct Usage {
     pub cache_write: u64,
     /// The server reported nothing, so banto counted for itself.
     pub estimated: bool,
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.with(other, u64::saturating_add)
+    }
+}
+
+/// Never below nothing.
+impl Sub for Usage {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.with(other, u64::saturating_sub)
+    }
+}
+
+impl Usage {
+    fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: combine(self.input, other.input),
+            output: combine(self.output, other.output),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+            estimated: self.estimated || other.estimated,
+        }
+    }
 }
 
 /// A quantity that budgets count.

@@ -53,6 +53,10 @@ impl Engine for Remembering {
         }
         Ok(outcome)
     }
+
+    fn abandon(&self, run: &Run) {
+        self.engine.abandon(run);
+    }
 }
 
 impl Memory {

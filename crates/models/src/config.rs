@@ -6,7 +6,7 @@ use banto_core::settings::{Count, Key, Seconds, Settings, Value, key};
 use banto_core::{Notice, Secret, notice};
 use banto_net::BaseUrl;
 
-use crate::{ModelName, Provider};
+use crate::{LocalLlm, ModelName, Provider};
 
 /// As a key, this sends none, and keeps the provider's own from being sent in its place.
 pub const NO_KEY: &str = "none";
@@ -25,6 +25,7 @@ pub struct ModelsConfig {
     evaluator: (Option<ModelName>, Access),
     heartbeat: (Option<ModelName>, Access),
     embedding: (Option<ModelName>, Access),
+    pub local: LocalLlm,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,8 +56,10 @@ pub struct ModelSpec {
 }
 
 impl ModelsConfig {
-    pub fn read(settings: &mut Settings) -> Self {
-        let model = settings.optional(key("llm.model", &["LLM_MODEL", "AGENT_MODEL"]));
+    /// `AGENT_MODEL` names the model of whichever engine is set, which is one of these only if it `is_native`.
+    pub fn read(settings: &mut Settings, is_native: bool) -> Self {
+        let model =
+            settings.optional(key("llm.model", if is_native { &["LLM_MODEL", "AGENT_MODEL"] } else { &["LLM_MODEL"] }));
         let main = Access {
             base_url: settings.optional(key("llm.base_url", &["LLM_BASE_URL"])),
             api_key: settings.optional(key("llm.api_key", &["LLM_API_KEY"])),
@@ -99,7 +102,13 @@ impl ModelsConfig {
             evaluator,
             heartbeat,
             embedding,
+            local: LocalLlm::read(settings, tuning),
         }
+    }
+
+    /// Whether nothing says where a model is to come from.
+    pub fn is_unset(&self) -> bool {
+        self.model.is_none() && self.provider.is_none() && self.main.base_url.is_none()
     }
 
     /// The models that keep memory. Whatever is not set for them is as in `main_specs`.
@@ -113,26 +122,32 @@ impl ModelsConfig {
     }
 
     fn helper_specs(&self, helper: &(Option<ModelName>, Access), main_specs: &[ModelSpec]) -> Vec<ModelSpec> {
-        match (helper, main_specs.first()) {
-            ((None, Access { base_url: None, api_key: None, .. }), _) | (_, None) => main_specs.to_vec(),
-            ((name, own), Some(main)) => {
-                vec![self.helper_spec(name.as_ref().unwrap_or(&main.name), own, Some(&main.name))]
-            }
+        let ((name, own), main) = (helper, main_specs.first());
+        let is_set = name.is_some() || own.base_url.is_some() || own.api_key.is_some();
+        match name.as_ref().or(main.map(|main| &main.name)).filter(|_| is_set) {
+            Some(name) => vec![self.helper_spec(name, own, main)],
+            None => main_specs.to_vec(),
         }
+    }
+
+    /// A model that one conversation has picked. It has no fallbacks.
+    pub fn picked_specs(&self, name: &ModelName) -> Result<Vec<ModelSpec>, Notice> {
+        let main = self.main_spec(self.model.as_ref().unwrap_or(name));
+        with_keys(vec![self.helper_spec(name, &Access::default(), Some(&main))])
     }
 
     pub fn embedding_spec(&self) -> Option<ModelSpec> {
         let (name, own) = &self.embedding;
         // Another server never gets the keys of the others.
-        let is_elsewhere = own.base_url.is_some();
+        let (is_elsewhere, main) = (own.base_url.is_some(), self.model.as_ref().map(|main| self.main_spec(main)));
         name.as_ref().map(|name| {
-            if is_elsewhere { self.spec(name, own.clone()) } else { self.helper_spec(name, own, self.model.as_ref()) }
+            if is_elsewhere { self.spec(name, own.clone()) } else { self.helper_spec(name, own, main.as_ref()) }
         })
     }
 
     /// The main model's address and key are of use only with the main model's provider.
-    fn helper_spec(&self, name: &ModelName, own: &Access, main: Option<&ModelName>) -> ModelSpec {
-        let main = main.filter(|main| main.provider == name.provider).map(|main| self.main_spec(main));
+    fn helper_spec(&self, name: &ModelName, own: &Access, main: Option<&ModelSpec>) -> ModelSpec {
+        let main = main.filter(|main| main.name.provider == name.provider).cloned();
         let inherited = main.map(|main| Access {
             base_url: Some(main.base_url),
             api_key: main.api_key,
@@ -155,20 +170,7 @@ impl ModelsConfig {
             };
             specs.push(self.spec(name, access));
         }
-        let lacks_key = |spec: &&ModelSpec| {
-            let facts = spec.name.provider.facts();
-            facts.default_model.is_some() && spec.base_url.as_str() == facts.default_url && spec.api_key.is_none()
-        };
-        match specs.iter().find(lacks_key) {
-            None => Ok(specs),
-            Some(ModelSpec { name, base_url, .. }) => {
-                let variable = name.provider.key_variable();
-                Err(notice!(
-                    "{name} at {base_url} needs a key. Set {variable}, or set LLM_BASE_URL if the model is elsewhere. `banto init` can help.",
-                    "{base_url} の {name} には API キーが必要です。{variable} を設定するか、別のサーバーなら LLM_BASE_URL を設定してください。`banto init` でも設定できます。",
-                ))
-            }
-        }
+        with_keys(specs)
     }
 
     pub(crate) fn main_spec(&self, name: &ModelName) -> ModelSpec {
@@ -225,6 +227,24 @@ impl Access {
             base_url: self.base_url.clone().or_else(|| other.base_url.clone()),
             api_key: self.api_key.clone().or_else(|| other.api_key.clone()),
             context_length: self.context_length.or(other.context_length),
+        }
+    }
+}
+
+/// The error names the key that a hosted model lacks.
+fn with_keys(specs: Vec<ModelSpec>) -> Result<Vec<ModelSpec>, Notice> {
+    let lacks_key = |spec: &&ModelSpec| {
+        let facts = spec.name.provider.facts();
+        facts.default_model.is_some() && spec.base_url.as_str() == facts.default_url && spec.api_key.is_none()
+    };
+    match specs.iter().find(lacks_key) {
+        None => Ok(specs),
+        Some(ModelSpec { name, base_url, .. }) => {
+            let variable = name.provider.key_variable();
+            Err(notice!(
+                "{name} at {base_url} needs a key. Set {variable}, or set LLM_BASE_URL if the model is elsewhere. `banto init` can help.",
+                "{base_url} の {name} には API キーが必要です。{variable} を設定するか、別のサーバーなら LLM_BASE_URL を設定してください。`banto init` でも設定できます。",
+            ))
         }
     }
 }

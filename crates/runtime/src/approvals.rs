@@ -1,29 +1,38 @@
 //! Answers to a waiting run's question, from any surface.
 
-use banto_core::{Answer, NewRun, Person};
-use banto_store::{Answering, StoreError};
+use banto_core::{Answer, NewRun, Person, RunKind};
+use banto_store::{Answered, Answering, StoreError};
 
-use crate::{Admitted, Runtime};
+use crate::{Admitted, Command, Runtime};
 
 impl Runtime {
-    /// False if the question is no longer open, or the person is not an admin.
+    /// No question is open to someone who is not an admin.
     pub async fn answer(
         &self,
         id: &str,
-        answer: Answer,
+        text: &str,
         person: &Person,
         source_id: Option<&str>,
-    ) -> Result<bool, StoreError> {
-        let answering = Answering { id, answer, by: &person.id, source_id, owner: self.owner() };
-        let is_taken = person.is_admin() && self.store().answer(&answering).await?;
+    ) -> Result<Answered, StoreError> {
+        if !person.is_admin() {
+            return Ok(Answered::NotOpen);
+        }
+        let text = &self.setup.redactor.redact(text);
+        let answered =
+            self.store().answer(&Answering { id, text, by: &person.id, source_id, owner: self.owner() }).await;
         self.wake.notify_one();
-        Ok(is_taken)
+        answered
     }
 
     /// `None` unless the message answers the conversation's open question, or did when it was first sent.
     pub(crate) async fn take_as_answer(&self, message: &NewRun) -> Result<Option<Admitted>, StoreError> {
-        let Some(answer) = Answer::parse(&message.input.text) else { return Ok(None) };
         let (conversation, source_id) = (&message.conversation, message.source_id.as_deref());
+        let (text, person) = (&message.input.text, &message.person);
+        let is_words =
+            message.kind == RunKind::chat() && Command::split(text).is_none() && message.input.images.is_empty();
+        if !person.is_admin() || !(is_words || Answer::parse(text).is_some()) {
+            return Ok(None);
+        }
         // A message that is sent again was not written for the question that is open now.
         if let Some(source_id) = source_id {
             let earlier = self.store().answered_with(conversation, source_id).await?;
@@ -35,6 +44,7 @@ impl Runtime {
         if message.input.sent_at.is_some_and(|sent_at| sent_at < asked.asked_at) {
             return Ok(None);
         }
-        Ok(self.answer(&asked.id, answer, &message.person, source_id).await?.then_some(Admitted::Answer(asked.run)))
+        let answered = self.answer(&asked.id, text, person, source_id).await?;
+        Ok(matches!(answered, Answered::Taken(_)).then_some(Admitted::Answer(asked.run)))
     }
 }

@@ -15,13 +15,17 @@ pub enum Command {
     Skill,
     Skip,
     Schedule,
+    Backend,
+    Model,
+    Project,
+    Diff,
     Settings,
     Restart,
     Help,
 }
 
 impl Command {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 15] = [
         Self::New,
         Self::Stop,
         Self::Status,
@@ -30,6 +34,10 @@ impl Command {
         Self::Skill,
         Self::Skip,
         Self::Schedule,
+        Self::Backend,
+        Self::Model,
+        Self::Project,
+        Self::Diff,
         Self::Settings,
         Self::Restart,
         Self::Help,
@@ -45,6 +53,10 @@ impl Command {
             Self::Skill => "skill",
             Self::Skip => "skip",
             Self::Schedule => "schedule",
+            Self::Backend => "backend",
+            Self::Model => "model",
+            Self::Project => "project",
+            Self::Diff => "diff",
             Self::Settings => "settings",
             Self::Restart => "restart",
             Self::Help => "help",
@@ -57,6 +69,9 @@ impl Command {
             Self::Skill => Some("NAME [REQUEST]"),
             Self::Skip => Some("MESSAGE"),
             Self::Schedule => Some("[add WHEN TEXT|list|remove|toggle|run|history|next]"),
+            Self::Backend => Some("[NAME [MODEL]|default]"),
+            Self::Model => Some("[NAME|default]"),
+            Self::Project => Some("[FOLDER|default]"),
             Self::Settings => Some("[autoRestart true|false]"),
             _ => None,
         }
@@ -74,6 +89,18 @@ impl Command {
                 notice!("Send one message that needs no approvals (admins)", "承認なしで 1 回実行する（管理者）")
             }
             Self::Schedule => notice!("Set and manage reminders and jobs", "リマインダーとジョブを設定・管理する"),
+            Self::Backend => {
+                notice!("Show or switch the engine here (admins)", "この会話のエンジンを表示・変更する（管理者）")
+            }
+            Self::Model => {
+                notice!("Show or switch the model here (admins)", "この会話のモデルを表示・変更する（管理者）")
+            }
+            Self::Project => {
+                notice!("Show or pick the folder to work in (admins)", "作業フォルダーを表示・変更する（管理者）")
+            }
+            Self::Diff => {
+                notice!("Show what has changed in that folder (admins)", "作業フォルダーの変更を表示する（管理者）")
+            }
             Self::Settings => notice!("Show or change the settings (admins)", "設定を表示・変更する（管理者）"),
             Self::Restart => notice!("Restart banto (admins)", "banto を再起動する（管理者）"),
             Self::Help => notice!("List the commands", "コマンドの一覧を表示する"),
@@ -118,6 +145,13 @@ impl Runtime {
             }
             Some((Command::Schedule, _)) => {
                 (new.kind, new.lane) = (RunKind::schedule(), Lane::Control);
+                return true;
+            }
+            // A change keeps its place too.
+            Some((Command::Backend | Command::Model | Command::Project | Command::Diff, change))
+                if new.person.is_admin() =>
+            {
+                (new.kind, new.lane) = (RunKind::picks(), if change.is_empty() { Lane::Control } else { new.lane });
                 return true;
             }
             Some((Command::Skip, message)) if new.person.is_admin() && !message.is_empty() => {

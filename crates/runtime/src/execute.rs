@@ -34,7 +34,10 @@ impl Runtime {
         };
         let recorded = match result {
             Some(result) => record(&host, result).await,
-            None => end(&host, Status::Cancelled, PieceKind::Stopped, &notice!("Stopped.", "停止しました。")).await,
+            None => {
+                self.setup.engines.get(&run.kind).inspect(|engine| engine.abandon(&run));
+                end(&host, Status::Cancelled, PieceKind::Stopped, &notice!("Stopped.", "停止しました。")).await
+            }
         };
         let recorded = match recorded {
             // The result itself cannot be stored. The run must end all the same, or it would block its conversation.

@@ -62,7 +62,9 @@ impl RunHost<'_> {
         if let Some((_, step)) = &mut ending.last_step {
             self.redact(step);
         }
-        self.persist(|| self.runtime.store().finish(self.lease, &ending)).await
+        self.persist(|| self.runtime.store().finish(self.lease, &ending)).await?;
+        self.runtime.write_transcript(self.run, &ending).await;
+        Ok(())
     }
 
     /// The journal is what later prompts and all transcripts are made from, so secrets stop here.

@@ -12,6 +12,7 @@ mod obey;
 mod outbox;
 mod presence;
 mod report;
+mod transcript;
 mod watch;
 mod worker;
 
@@ -28,7 +29,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::Notify;
 
 pub use accept::{Admitted, MAX_TEXT_BYTES, Refusal};
-pub use banto_store::StoreError;
+pub use banto_store::{Answered, StoreError};
 pub use beat::{BEAT, next_beat};
 pub use budget::{Budget, Budgets};
 pub use commands::Command;
@@ -86,6 +87,8 @@ pub struct Setup {
     pub controls: Arc<Controls>,
     /// Where the details of failures go.
     pub report_to: Option<Place>,
+    /// The folder in which each turn is also written as xangi wrote it.
+    pub transcripts: Option<PathBuf>,
 }
 
 /// How a surface's connection stands.

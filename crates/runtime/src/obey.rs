@@ -12,10 +12,11 @@ impl Runtime {
     pub(crate) async fn obey(&self, run: &Run, is_resumed: bool) -> Result<Outcome, StoreError> {
         let (command, arguments) = Command::parse(&run.input.text).unwrap_or((Command::Help, ""));
         let name = command.name();
+        let for_admins = notice!("Only an admin can use /{name}.", "/{name} を使えるのは管理者だけです。");
         let reply = match command {
-            Command::Skip | Command::Settings | Command::Restart if !run.person.is_admin() => {
-                Some(notice!("Only an admin can use /{name}.", "/{name} を使えるのは管理者だけです。"))
-            }
+            Command::Skip | Command::Settings | Command::Restart if !run.person.is_admin() => Some(for_admins),
+            // An admin's go to an engine of their own.
+            Command::Backend | Command::Model | Command::Project | Command::Diff => Some(for_admins),
             Command::New => Some(notice!("Started a new conversation.", "新しい会話を始めました。")),
             // It may have been obeyed already, and would now stop the next run.
             Command::Stop if is_resumed => Some(notice!(
@@ -82,7 +83,9 @@ impl Runtime {
         if !command.person.is_admin() {
             return Ok(status);
         }
-        let (model, version) = (&self.setup.model, env!("CARGO_PKG_VERSION"));
+        let picked = Vec::from_iter([&command.picks.backend, &command.picks.model].into_iter().flatten().cloned());
+        let model = if picked.is_empty() { self.setup.model.clone() } else { picked.join(" ") };
+        let version = env!("CARGO_PKG_VERSION");
         status = status.then(&notice!("banto {version}, on {model}.", "banto {version}、モデルは {model} です。"));
         if command.untrusted {
             status = status.then(&notice!(

@@ -21,7 +21,7 @@ pub struct Container {
 pub fn client_environment(workspace: &Path) -> Vec<(&'static str, OsString)> {
     let names = ["HOME", "DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST", "XDG_RUNTIME_DIR"];
     let kept = names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    kept.chain([("PATH", trusted_path(workspace))]).collect()
+    kept.chain([("PATH", trusted_path(&[workspace]))]).collect()
 }
 
 pub fn command(backend: Backend, config: &SandboxConfig, job: &Job, mounts: &[Mount]) -> (Command, Container) {

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod config;
 mod container;
+pub mod keeper;
 mod mounts;
 mod process;
 mod programs;
@@ -15,8 +16,8 @@ use tokio::sync::OnceCell;
 
 pub use config::{Backend, SandboxConfig};
 pub use mounts::Bounds;
-pub use process::{Ended, Finished, Group, MAX_OUTPUT_BYTES};
-pub use programs::trusted_path;
+pub use process::{Ended, Finished, Group, MAX_OUTPUT_BYTES, keep_tail};
+pub use programs::{find, trusted_path};
 
 use crate::mounts::Mount;
 
@@ -98,7 +99,7 @@ impl Sandbox {
         let environment = self.config.environment(job.network || backend == Backend::None);
         let mut _container = None;
         let mut command = match backend {
-            Backend::Bubblewrap => bubblewrap::command(programs::find("bwrap", workspace)?, job, &mounts(true)?),
+            Backend::Bubblewrap => bubblewrap::command(programs::find("bwrap", &[workspace])?, job, &mounts(true)?),
             Backend::Seatbelt => seatbelt::command(job, &mounts(true)?),
             Backend::Docker | Backend::Podman => {
                 let (command, container) = container::command(backend, &self.config, job, &mounts(false)?);

@@ -6,9 +6,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 /// A command that prints more than this is ended.
@@ -75,4 +76,15 @@ pub(crate) async fn run(mut command: Command, deadline: Duration) -> io::Result<
     // A process that has left the group can hold the pipe open for ever.
     let _ = timeout(Duration::from_secs(1), reader.read_to_end(&mut output)).await;
     Ok(Finished { ended, output })
+}
+
+/// Keeps the end of a child's stderr, which also keeps the child from blocking on a full pipe.
+pub async fn keep_tail(mut stderr: impl AsyncRead + Unpin, tail: watch::Sender<String>) {
+    let mut buffer = [0; 4096];
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        tail.send_modify(|tail| {
+            tail.push_str(&String::from_utf8_lossy(&buffer[..length]));
+            tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(800)));
+        });
+    }
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use banto_core::settings::Value;
 use banto_core::{Answer, Approval, ConversationId, Lang, PersonId, PieceKind, Question, Run, RunId, WorkerId};
 use serde::Serialize;
 
 use crate::leases::{LEASE_MS, check_lease};
 use crate::outbox::insert_piece;
 use crate::sql::{Durability, Row, query};
-use crate::{Lease, Result, Store, from_name, name_of};
+use crate::{Lease, Result, Store, from_json, from_name, name_of};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Asked {
@@ -16,7 +17,12 @@ pub struct Asked {
     pub run: RunId,
     pub conversation: ConversationId,
     pub question: String,
+    /// With any, it is answered by one's number or in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
     pub answer: Option<Answer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen: Option<String>,
     /// What it covers, if it was approved for the conversation or always.
     pub rule: Option<String>,
     /// The id of the outbox piece that shows it.
@@ -27,9 +33,34 @@ pub struct Asked {
     pub asked_at: i64,
 }
 
+impl Asked {
+    /// The choice that has this text as its number or its label.
+    pub fn choice(&self, text: &str) -> Option<&String> {
+        let numbered =
+            u64::parse(text.trim()).ok().and_then(|number| self.choices.get((number as usize).checked_sub(1)?));
+        numbered.or_else(|| self.choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim())))
+    }
+
+    /// The answer, with the words that were chosen. `None` if the text is no answer to this question.
+    pub fn read(&self, text: &str) -> Option<(Answer, Option<String>)> {
+        if self.choices.is_empty() || text.trim().is_empty() {
+            return Answer::parse(text).map(|answer| (answer, None));
+        }
+        Some((Answer::Once, Some(self.choice(text).map_or(text.trim(), String::as_str).replace('\0', ""))))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Answered {
+    Taken(Answer),
+    /// It was answered before, has expired or is superseded.
+    NotOpen,
+    NotUnderstood,
+}
+
 pub struct Answering<'a> {
     pub id: &'a str,
-    pub answer: Answer,
+    pub text: &'a str,
     pub by: &'a PersonId,
     pub source_id: Option<&'a str>,
     /// A terminal that will show the rest of the run.
@@ -54,6 +85,7 @@ impl Store {
         );
         if let Some(row) = tx.optional(earlier.bind(run.id.as_str()).bind(key)).await? {
             return Ok(match answer_in(&row)? {
+                Some(_) if let Some(words) = row.get("chosen")? => Approval::Chosen(words),
                 Some(Answer::Deny) => Approval::Denied { by: row.text("answered_by")? },
                 Some(_) => Approval::Granted { by: row.text("answered_by")? },
                 None if row.get::<i64>("time_left")? <= 0 => Approval::Expired,
@@ -72,8 +104,8 @@ impl Store {
 
         let insert = query(
             "INSERT INTO approvals (id, run, step_key, conversation, question, conversation_rule, always_rule, created_at,
-                                    expires_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT now_ms FROM clock), (SELECT now_ms FROM clock) + $8)
+                                    expires_at, choices)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT now_ms FROM clock), (SELECT now_ms FROM clock) + $8, $9)
              RETURNING expires_at",
         )
         .bind(banto_core::unique_id())
@@ -83,28 +115,33 @@ impl Store {
         .bind(question.text.text(lang))
         .bind(question.conversation_rule.as_str())
         .bind(question.always_rule.as_str())
-        .bind(patience.as_millis() as i64);
+        .bind(patience.as_millis() as i64)
+        .bind(serde_json::to_string(&Vec::from_iter(question.choices.iter().map(|choice| choice.text(lang))))?);
         let until = tx.one(insert).await?.get("expires_at")?;
         insert_piece(&mut tx, &run.id, key, None, PieceKind::Question, question.text.text(lang)).await?;
         tx.commit().await?;
         Ok(Approval::Pending { until })
     }
 
-    /// Wakes the run. False if the question is not open: answered, expired or superseded.
-    pub async fn answer(&self, answering: &Answering<'_>) -> Result<bool> {
+    /// Wakes the run, if the answer is taken.
+    pub async fn answer(&self, answering: &Answering<'_>) -> Result<Answered> {
+        let asked = self.db.read(query("SELECT * FROM approvals WHERE id = $1").bind(answering.id)).await?;
+        let Some(asked) = asked.first().map(asked_from).transpose()? else { return Ok(Answered::NotOpen) };
+        let Some((answer, chosen)) = asked.read(answering.text) else { return Ok(Answered::NotUnderstood) };
         let mut tx = self.db.begin(Durability::Synced).await?;
         let update = query(
-            "UPDATE approvals SET answer = $2, answered_by = $3, source_id = $4, standing = $5
+            "UPDATE approvals SET answer = $2, answered_by = $3, source_id = $4, standing = $5, chosen = $6
              WHERE id = $1 AND answer IS NULL AND expires_at > (SELECT now_ms FROM clock)
                AND run IN (SELECT id FROM runs WHERE finished_at IS NULL AND cancelling = 0)
              RETURNING run",
         )
         .bind(answering.id)
-        .bind(name_of(&answering.answer)?)
+        .bind(name_of(&answer)?)
         .bind(answering.by.as_str())
         .bind(answering.source_id)
-        .bind(matches!(answering.answer, Answer::Conversation | Answer::Always));
-        let Some(row) = tx.optional(update).await? else { return Ok(false) };
+        .bind(matches!(answer, Answer::Conversation | Answer::Always))
+        .bind(chosen);
+        let Some(row) = tx.optional(update).await? else { return Ok(Answered::NotOpen) };
         let wake = query(
             "UPDATE runs SET woken = 1, wake_at = 0, status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END,
                  owner = COALESCE($2, owner), worker = COALESCE(worker, $2), lease_until = (SELECT now_ms FROM clock) + $3
@@ -112,7 +149,7 @@ impl Store {
         );
         tx.execute(wake.bind(row.text("run")?).bind(answering.owner.map(WorkerId::as_str)).bind(LEASE_MS)).await?;
         tx.commit().await?;
-        Ok(true)
+        Ok(Answered::Taken(answer))
     }
 
     /// The questions that can be answered now, oldest first.
@@ -181,5 +218,7 @@ fn asked_from(row: &Row) -> Result<Asked> {
     };
     let (run, conversation) = (RunId::new(row.text("run")?), ConversationId::new(row.text("conversation")?));
     let (piece, asked_at) = (format!("{run}/{}", row.text("step_key")?), row.get("created_at")?);
-    Ok(Asked { id: row.text("id")?, run, conversation, question: row.text("question")?, answer, rule, piece, asked_at })
+    let choices = row.get::<Option<String>>("choices")?.map(|list| from_json(&list)).transpose()?.unwrap_or_default();
+    let (id, question, chosen) = (row.text("id")?, row.text("question")?, row.get("chosen")?);
+    Ok(Asked { id, run, conversation, question, choices, answer, chosen, rule, piece, asked_at })
 }

@@ -23,8 +23,9 @@ const STATEMENTS: [&str; 19] = [
     "DELETE FROM jobs WHERE owner = $1",
     "DELETE FROM occurrences WHERE owner = $1",
     "DELETE FROM job_requests WHERE person = $1",
-    // A summary may hold their words, and nothing shows which.
-    "DELETE FROM steps WHERE step_key LIKE 'summary/%' AND conversation IN (SELECT conversation FROM runs WHERE person = $1)",
+    // A summary or an AI CLI's session may hold their words, and nothing shows which.
+    "DELETE FROM steps WHERE (step_key LIKE 'summary/%' OR step_key LIKE 'session/%')
+         AND conversation IN (SELECT conversation FROM runs WHERE person = $1)",
     "DELETE FROM steps WHERE run IN (SELECT id FROM runs WHERE person = $1)",
     "DELETE FROM approvals WHERE run IN (SELECT id FROM runs WHERE person = $1)",
     "DELETE FROM outbox WHERE finished_at IS NULL AND run IN (SELECT id FROM runs WHERE person = $1)",

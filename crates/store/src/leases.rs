@@ -108,7 +108,10 @@ impl Store {
             let take = query(
                 "UPDATE runs SET status = 'running', worker = $2, fence = fence + 1, woken = 0,
                      lease_until = (SELECT now_ms FROM clock) + $3,
-                     untrusted = untrusted | (SELECT c.untrusted FROM conversations c WHERE c.id = runs.conversation)
+                     untrusted = untrusted | (SELECT c.untrusted FROM conversations c WHERE c.id = runs.conversation),
+                     picks = (SELECT p.body FROM picks p WHERE p.conversation = runs.conversation OR p.conversation LIKE '%:%'
+                                  AND SUBSTR(runs.conversation, 1, LENGTH(p.conversation) + 1) = p.conversation || ':'
+                              ORDER BY LENGTH(p.conversation) DESC LIMIT 1)
                  WHERE id = $1 AND status IN ('queued', 'waiting') AND wake_at <= (SELECT now_ms FROM clock)
                  RETURNING *",
             );

@@ -25,7 +25,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use accept::{Accepted, Throttle};
-pub use approvals::{Answering, Asked};
+pub use approvals::{Answered, Answering, Asked};
 pub use finish::Ending;
 pub use jobs::{Agenda, JobFilter, JobRow, JobWrite};
 pub use leases::{Claim, Claimed, Holder, LEASE, Lease, Release};

@@ -10,6 +10,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_runs.sql"),
     include_str!("../migrations/0002_memory.sql"),
     include_str!("../migrations/0003_jobs.sql"),
+    include_str!("../migrations/0004_engines.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The next process reads the whole log when it opens the file, so it must stay short.

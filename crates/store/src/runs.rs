@@ -1,6 +1,6 @@
 //! Reads runs.
 
-use banto_core::{Audience, ConversationId, Input, Lane, Person, PersonId, Place, Run, RunId, RunKind, Status};
+use banto_core::{Audience, ConversationId, Input, Lane, Person, PersonId, Picks, Place, Run, RunId, RunKind, Status};
 
 use crate::sql::{Durability, Row, query};
 use crate::{Result, Store, from_json, from_name};
@@ -37,6 +37,16 @@ impl Store {
         let mut tx = self.db.begin(Durability::Written).await?;
         let update = query("UPDATE runs SET audience = $2 WHERE id = $1");
         tx.execute(update.bind(run.as_str()).bind(serde_json::to_string(audience)?)).await?;
+        tx.commit().await
+    }
+
+    /// They apply to the runs that are claimed from now on.
+    pub async fn set_picks(&self, conversation: &ConversationId, picks: &Picks) -> Result<()> {
+        let mut tx = self.db.begin(Durability::Written).await?;
+        let upsert = query(
+            "INSERT INTO picks (conversation, body) VALUES ($1, $2) ON CONFLICT (conversation) DO UPDATE SET body = $2",
+        );
+        tx.execute(upsert.bind(conversation.as_str()).bind(serde_json::to_string(picks)?)).await?;
         tx.commit().await
     }
 
@@ -86,6 +96,7 @@ pub(crate) fn run_from(row: &Row) -> Result<Run> {
         },
         place: optional("place")?.map(Place::new),
         input,
+        picks: optional("picks")?.map(|picks| from_json(&picks)).transpose()?.unwrap_or_default(),
         status: from_name(row.text("status")?)?,
         result: optional("result")?,
         created_at: row.get("created_at")?,

@@ -101,13 +101,13 @@ impl Answer {
         Self { pause: Some((chunk, gate.clone())), ..self }
     }
 
-    pub(crate) fn chunks(&self, wire: Wire, request_bytes: usize) -> Vec<String> {
+    /// With no wire, for Gemini's own API, which only its CLI speaks.
+    pub(crate) fn chunks(&self, wire: Option<Wire>, request_bytes: usize) -> Vec<String> {
         if let Some(raw) = &self.raw {
             return raw.clone();
         }
-        static CALLS: AtomicU64 = AtomicU64::new(0);
         let call = |(name, arguments): &(String, Value)| Call {
-            id: format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed)),
+            id: format!("call_{}", next_id()),
             name: name.clone(),
             arguments: arguments.clone(),
         };
@@ -116,6 +116,7 @@ impl Answer {
         let reasoning = Some(self.reasoning.as_str()).filter(|reasoning| !reasoning.is_empty());
         let reply = Reply { words, reasoning, calls: self.calls.iter().map(call).collect(), input, output, cached };
         let named = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+        let Some(wire) = wire else { return reply.gemini().iter().map(|event| format!("data: {event}\n\n")).collect() };
         match wire {
             Wire::Chat => reply
                 .chat()
@@ -128,6 +129,11 @@ impl Answer {
             Wire::Ollama => reply.ollama().iter().map(|event| format!("{event}\n")).collect(),
         }
     }
+}
+
+fn next_id() -> u64 {
+    static IDS: AtomicU64 = AtomicU64::new(0);
+    IDS.fetch_add(1, Ordering::Relaxed)
 }
 
 struct Call {
@@ -182,24 +188,34 @@ impl Reply<'_> {
             outputs.push((item, "response.reasoning_summary_text.delta", vec![thought.into()]));
         }
         if !self.words.is_empty() {
-            let item = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.words.concat()}]});
+            let item = json!({"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": self.words.concat()}]});
             outputs.push((item, "response.output_text.delta", self.words.iter().map(|word| (*word).into()).collect()));
         }
         for call in &self.calls {
-            let item = json!({"type": "function_call", "id": "fc_1", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()});
+            let mut item = json!({"type": "function_call", "id": "fc_1", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()});
+            // Codex has each MCP server's tools in a namespace.
+            if let Some((namespace, name)) = call.name.split_once("::") {
+                (item["namespace"], item["name"]) = (namespace.into(), name.into());
+            }
             outputs.push((item, "response.function_call_arguments.delta", call.halves().into()));
         }
         let mut events = vec![json!({"type": "response.created", "response": {"status": "in_progress", "output": []}})];
         for (index, (item, kind, deltas)) in outputs.iter().enumerate() {
-            let opening =
-                json!({"type": item["type"], "call_id": item["call_id"], "name": item["name"], "arguments": ""});
+            let mut opening = item.clone();
+            for (key, empty) in [("arguments", json!("")), ("content", json!([])), ("summary", json!([]))] {
+                opening.get_mut(key).into_iter().for_each(|field| *field = empty.clone());
+            }
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": opening}));
-            events.extend(deltas.iter().map(|delta| json!({"type": kind, "output_index": index, "delta": delta})));
+            events.extend(
+                deltas
+                    .iter()
+                    .map(|delta| json!({"type": kind, "output_index": index, "summary_index": 0, "delta": delta})),
+            );
             events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
         }
-        let usage = json!({"input_tokens": self.input, "output_tokens": self.output, "input_tokens_details": {"cached_tokens": self.cached}});
+        let usage = json!({"input_tokens": self.input, "output_tokens": self.output, "total_tokens": self.input + self.output, "input_tokens_details": {"cached_tokens": self.cached}});
         let output: Vec<_> = outputs.iter().map(|(item, ..)| item).collect();
-        events.push(json!({"type": "response.completed", "response": {"status": "completed", "output": output, "usage": usage}}));
+        events.push(json!({"type": "response.completed", "response": {"id": "resp_1", "status": "completed", "output": output, "usage": usage}}));
         events
     }
 
@@ -221,7 +237,8 @@ impl Reply<'_> {
             blocks.push((json!({"type": "tool_use", "id": call.id, "name": call.name, "input": {}}), deltas.into()));
         }
         let usage = json!({"input_tokens": self.input - self.cached, "cache_read_input_tokens": self.cached, "output_tokens": 1});
-        let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}}), json!({"type": "ping"})];
+        let message = json!({"id": format!("msg_{}", next_id()), "type": "message", "role": "assistant", "model": "fake", "content": [], "usage": usage});
+        let mut events = vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];
         for (index, (block, deltas)) in blocks.iter().enumerate() {
             events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
             events.extend(
@@ -234,6 +251,20 @@ impl Reply<'_> {
             json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": self.output}}),
         );
         events.push(json!({"type": "message_stop"}));
+        events
+    }
+
+    fn gemini(&self) -> Vec<Value> {
+        let mut parts = Vec::from_iter(self.reasoning.iter().map(|thought| json!({"text": thought, "thought": true})));
+        parts.extend(self.words.iter().map(|word| json!({"text": word})));
+        parts
+            .extend(self.calls.iter().map(|call| json!({"functionCall": {"name": call.name, "args": call.arguments}})));
+        let event = |part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
+        let mut events = Vec::from_iter(parts.into_iter().map(event));
+        if let Some(last) = events.last_mut() {
+            last["candidates"][0]["finishReason"] = "STOP".into();
+            last["usageMetadata"] = json!({"promptTokenCount": self.input, "candidatesTokenCount": self.output, "totalTokenCount": self.input + self.output});
+        }
         events
     }
 

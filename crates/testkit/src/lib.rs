@@ -5,6 +5,7 @@
 mod answer;
 mod banto;
 pub mod chat;
+mod cli;
 mod daemon;
 mod model;
 mod proxy;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use answer::{Answer, Gate};
 pub use banto::{Banto, KEY, Output, Running, TOKEN};
+pub use cli::{Cli, CliModel, Heard};
 pub use daemon::Daemon;
 pub use model::FakeModel;
 pub use proxy::Proxy;

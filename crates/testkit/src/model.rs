@@ -55,11 +55,8 @@ impl FakeModel {
             .route("/v1/models", get(async || Json(json!({"data": [{"id": "fake"}]}))))
             .layer(DefaultBodyLimit::disable())
             .with_state(shared.clone());
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let origin = format!("http://{}", socket.local_addr().unwrap());
-        let listener = socket.listen(4096).unwrap().tap_io(|stream| stream.set_nodelay(true).unwrap());
-        Self { origin, shared, server: tokio::spawn(async { axum::serve(listener, router).await.unwrap() }) }
+        let (origin, server) = listen(router);
+        Self { origin, shared, server }
     }
 
     /// Gives these answers in turn, and the last one ever after.
@@ -106,6 +103,15 @@ impl Drop for FakeModel {
     }
 }
 
+/// Returns the origin.
+pub(crate) fn listen(router: Router) -> (String, JoinHandle<()>) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let origin = format!("http://{}", socket.local_addr().unwrap());
+    let listener = socket.listen(4096).unwrap().tap_io(|stream| stream.set_nodelay(true).unwrap());
+    (origin, tokio::spawn(async { axum::serve(listener, router).await.unwrap() }))
+}
+
 /// One dimension for each of a few meanings, and one for all else. The word `unembeddable` is refused.
 async fn embed(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
     if request["input"].to_string().contains("unembeddable") {
@@ -136,6 +142,10 @@ async fn respond(shared: Arc<Shared>, wire: Wire, headers: HeaderMap, body: Stri
         }
         Err(why) => Answer::error(400, &format!("malformed history: {why}")),
     };
+    stream(answer, Some(wire), size).await
+}
+
+pub(crate) async fn stream(answer: Answer, wire: Option<Wire>, size: usize) -> Response {
     if !answer.delay.is_zero() {
         tokio::time::sleep(answer.delay).await;
     }

@@ -19,19 +19,25 @@ impl Attachments {
     pub const MAX_BYTES: u64 = MAX_FILE_BYTES;
 
     /// Returns its path in the workspace. `unique` goes first, so that no name can pass for an instruction file.
-    pub async fn save(&self, unique: &str, name: &str, bytes: Vec<u8>) -> Result<String, String> {
+    pub async fn save(
+        &self,
+        project: Option<&Path>,
+        unique: &str,
+        name: &str,
+        bytes: Vec<u8>,
+    ) -> Result<String, String> {
         let plain = |c: char| if c.is_alphanumeric() || ".-".contains(c) { c } else { '_' };
         // The end is kept, for its extension. File systems take 255 bytes, and a character up to four.
         let name: Vec<char> = name.chars().map(plain).collect();
         let name: String = name.iter().skip(name.len().saturating_sub(50)).collect();
         let path = format!("{RECEIVED}/{}-{name}", unique.chars().map(plain).collect::<String>());
-        let workspace = self.workspace.clone();
+        let workspace = self.workspace.at(project)?;
         blocking(move || workspace.fence()?.write(&path, Some(&bytes)).map(|()| path)).await
     }
 
     /// A file's name and content, if it may leave the machine.
-    pub async fn load(&self, path: &str) -> Result<(String, Vec<u8>), String> {
-        let (path, all) = (path.to_owned(), self.clone());
+    pub async fn load(&self, project: Option<&Path>, path: &str) -> Result<(String, Vec<u8>), String> {
+        let (path, all) = (path.to_owned(), Self { workspace: self.workspace.at(project)?, ..self.clone() });
         blocking(move || {
             // Each listed folder has the workspace's own fence, so keys and links that lead out are refused there too.
             let listed = all.also_from.iter().find(|folder| Path::new(&path).starts_with(folder) && folder.is_dir());

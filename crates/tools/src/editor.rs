@@ -38,19 +38,19 @@ impl Tool for Editor {
         &[Effect::ReadsPrivate, Effect::Writes]
     }
 
-    async fn concerns(&self, arguments: &Map<String, Value>, _: &Call) -> Result<Vec<Concern>, String> {
+    async fn concerns(&self, arguments: &Map<String, Value>, call: &Call) -> Result<Vec<Concern>, String> {
         let args = Args(arguments);
         if args.text(&["command"])? == "view" {
             return Ok(Vec::new());
         }
-        let fence = self.0.fence()?;
+        let fence = self.0.of(call)?.fence()?;
         let path = fence.locate_to_write(&args.path()?)?;
         let concern = Concern::ChangesInstructions { path: path.display().to_string() };
         Ok(fence.is_instruction(&path).then_some(concern).into_iter().collect())
     }
 
-    async fn call(&self, arguments: &Map<String, Value>, _: &Call) -> Result<ToolOutput, String> {
-        let (workspace, arguments) = (self.0.clone(), arguments.clone());
+    async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
+        let (workspace, arguments) = (self.0.of(call)?, arguments.clone());
         blocking(move || act(&workspace, &Args(&arguments))).await
     }
 }

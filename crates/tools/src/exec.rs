@@ -4,7 +4,7 @@ use std::fs;
 
 use async_trait::async_trait;
 use banto_core::settings::Seconds;
-use banto_core::{Call, Concern, Effect, Tool, ToolOutput, ToolSpec};
+use banto_core::{Call, Concern, Effect, Tool, ToolOutput, ToolSpec, Unconfined};
 use banto_sandbox::{Backend, Confinement, Ended, Finished, Job, MAX_OUTPUT_BYTES, Sandbox};
 use serde_json::{Map, Value, json};
 
@@ -46,28 +46,29 @@ impl Tool for Exec {
         &[Effect::ReadsPrivate, Effect::Writes, Effect::Executes]
     }
 
-    async fn concerns(&self, arguments: &Map<String, Value>, _: &Call) -> Result<Vec<Concern>, String> {
-        let (command, network) = self.script(&Args(arguments))?;
-        let bounds = self.workspace.bounds(false)?;
+    async fn concerns(&self, arguments: &Map<String, Value>, call: &Call) -> Result<Vec<Concern>, String> {
+        let here = self.workspace.of(call)?;
+        let ((command, network), bounds) = (script(&here, &Args(arguments))?, here.bounds(false)?);
         let workspace = bounds.workspace.display().to_string();
         match self.sandbox.confinement(&bounds).await {
             Confinement::By(_) if network => Ok(vec![Concern::Network { command, workspace, granted: self.sandbox.config.network }]),
             Confinement::By(_) => Ok(Vec::new()),
-            _ if self.workspace.contains_home() => {
+            _ if here.contains_home() => {
                 Err("Refused: the workspace contains banto's home, and there is no sandbox to hide it. Set WORKSPACE_PATH to another folder.".into())
             }
-            confinement => Ok(vec![Concern::Unsandboxed { command, workspace, chosen: *confinement == Confinement::Off }]),
+            Confinement::Off => Ok(vec![Concern::Unsandboxed { command, workspace, why: Unconfined::Chosen }]),
+            Confinement::Unavailable(_) => Ok(vec![Concern::Unsandboxed { command, workspace, why: Unconfined::NoSandbox }]),
         }
     }
 
     async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
-        let args = Args(arguments);
-        let ((script, network), longest) = (self.script(&args)?, self.sandbox.config.timeout);
+        let (args, workspace) = (Args(arguments), self.workspace.of(call)?);
+        let ((script, network), longest) = (script(&workspace, &args)?, self.sandbox.config.timeout);
         // A longer one is often meant in milliseconds.
         let deadline = args.optional(&["timeout"]).ok().flatten().map_or(longest, |Seconds(asked)| asked.min(longest));
         let environment = Vec::from_iter(self.git_identity().filter(|_| self.sandbox.config.backend != Backend::None));
-        let bounds = self.workspace.bounds(call.marked)?;
-        let mut watch = call.marked.then(|| self.workspace.watch());
+        let bounds = workspace.bounds(call.marked)?;
+        let mut watch = call.marked.then(|| workspace.watch());
         let Finished { ended, output } = self
             .sandbox
             .run(&Job { script: &script, bounds: &bounds, network, environment: &environment, deadline })
@@ -81,7 +82,6 @@ impl Tool for Exec {
             }
             Ended::TooMuchOutput => format!("[Ended after printing {MAX_OUTPUT_BYTES} bytes]"),
         };
-        let workspace = self.workspace.clone();
         let shown = blocking(move || {
             Ok(overflow::ends(&workspace, String::from_utf8_lossy(&output).trim_end().into(), network))
         })
@@ -119,19 +119,19 @@ impl Exec {
         }
         Some(("GIT_CONFIG_GLOBAL".into(), path.display().to_string()))
     }
+}
 
-    /// What will really run, which is also what a person is asked about, and whether it wants the network.
-    fn script(&self, args: &Args) -> Result<(String, bool), String> {
-        let mut script = args.text(&["command", "cmd"])?;
-        if script.len() > MAX_COMMAND_BYTES || script.contains('\0') {
-            return Err(format!(
-                "A command may hold {MAX_COMMAND_BYTES} bytes and no NUL. Write a script with text_editor, and run that."
-            ));
-        }
-        if let Some(folder) = args.optional::<String>(&["cwd", "working_directory"])? {
-            let folder = self.workspace.fence()?.locate(&folder)?;
-            script = format!("cd '{}' || exit\n{script}", folder.to_string_lossy().replace('\'', r"'\''"));
-        }
-        Ok((script, args.optional(&["network"])?.unwrap_or(false)))
+/// What will really run, which is also what a person is asked about, and whether it wants the network.
+fn script(workspace: &Workspace, args: &Args) -> Result<(String, bool), String> {
+    let mut script = args.text(&["command", "cmd"])?;
+    if script.len() > MAX_COMMAND_BYTES || script.contains('\0') {
+        return Err(format!(
+            "A command may hold {MAX_COMMAND_BYTES} bytes and no NUL. Write a script with text_editor, and run that."
+        ));
     }
+    if let Some(folder) = args.optional::<String>(&["cwd", "working_directory"])? {
+        let folder = workspace.fence()?.locate(&folder)?;
+        script = format!("cd '{}' || exit\n{script}", folder.to_string_lossy().replace('\'', r"'\''"));
+    }
+    Ok((script, args.optional(&["network"])?.unwrap_or(false)))
 }

@@ -6,6 +6,7 @@ mod exec;
 mod mcp;
 mod overflow;
 mod planted;
+mod project;
 mod read;
 mod search;
 mod skills;

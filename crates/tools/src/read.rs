@@ -25,8 +25,8 @@ impl Tool for Read {
         &[Effect::ReadsPrivate]
     }
 
-    async fn call(&self, arguments: &Map<String, Value>, _: &Call) -> Result<ToolOutput, String> {
-        let (args, workspace) = (Args(arguments), self.0.clone());
+    async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
+        let (args, workspace) = (Args(arguments), self.0.of(call)?);
         let (path, skip) = (args.path()?, args.optional::<u64>(&["skip_chars"])?.unwrap_or(0));
         blocking(move || read(&workspace, &path, |text| page(text, skip as usize))).await
     }

@@ -31,8 +31,8 @@ impl Tool for Glob {
         &[Effect::ReadsPrivate]
     }
 
-    async fn call(&self, arguments: &Map<String, Value>, _: &Call) -> Result<ToolOutput, String> {
-        let (args, workspace) = (Args(arguments), self.0.clone());
+    async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
+        let (args, workspace) = (Args(arguments), self.0.of(call)?);
         let (pattern, folder) = (args.text(&["pattern", "glob"])?, args.optional(&["path"])?);
         blocking(move || walk(&workspace.fence()?, folder, Some(pattern), |name| vec![name.into()])).await
     }
@@ -53,8 +53,8 @@ impl Tool for Grep {
         &[Effect::ReadsPrivate]
     }
 
-    async fn call(&self, arguments: &Map<String, Value>, _: &Call) -> Result<ToolOutput, String> {
-        let (args, workspace) = (Args(arguments), self.0.clone());
+    async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
+        let (args, workspace) = (Args(arguments), self.0.of(call)?);
         let (pattern, folder, glob) =
             (args.text(&["pattern", "query"])?, args.optional(&["path"])?, args.optional(&["glob", "include"])?);
         // Text such as `main(` is no regular expression, and plainly means itself.

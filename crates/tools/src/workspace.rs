@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use banto_core::Redactor;
+use banto_core::{Call, Redactor};
 use banto_sandbox::Bounds;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
@@ -35,9 +35,10 @@ const CREDENTIALS: &[&str] = &[
     "Library/Keychains",
 ];
 /// In the workspace, what is obeyed later. Commands cannot change these.
-const SKILL_FOLDERS: &[&str] = &["skills", ".claude", ".codex"];
+const SKILL_FOLDERS: &[&str] = &["skills", ".claude", ".codex", ".gemini"];
 const NESTED_SKILL_FOLDERS: &[&str] = &[".claude/skills", ".codex/skills"];
-const INSTRUCTIONS: &[&str] = &["AGENTS.md", "CLAUDE.md", "GEMINI.md", "MEMORY.md"];
+const INSTRUCTIONS: &[&str] =
+    &["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.override.md", "GEMINI.md", "MEMORY.md"];
 /// What makes git run something later. A marked run's commands cannot change these either.
 const GIT_SETTINGS: &[&str] = &[".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"];
 /// In banto's home, what tools and commands may read.
@@ -67,6 +68,20 @@ pub(crate) enum Content {
 }
 
 impl Workspace {
+    /// The same fence around a conversation's own folder, if it has picked one.
+    pub fn at(&self, project: Option<&Path>) -> Result<Self, String> {
+        let Some(root) = project else { return Ok(self.clone()) };
+        // A command may have put a link in its place.
+        if !root.canonicalize().is_ok_and(|resolved| resolved == root) {
+            return Err(format!("{} is gone, or has become a link. /project picks another folder.", root.display()));
+        }
+        Ok(Self { root: root.into(), ..self.clone() })
+    }
+
+    pub(crate) fn of(&self, call: &Call) -> Result<Self, String> {
+        self.at(call.project.as_deref())
+    }
+
     pub(crate) fn fence(&self) -> Result<Fence, String> {
         let root = std::fs::create_dir_all(&self.root).and_then(|()| self.root.canonicalize());
         let root = root.map_err(|error| format!("The workspace cannot be opened: {error}."))?;
@@ -110,7 +125,7 @@ impl Workspace {
         Watch::begin([SKILL_FOLDERS, INSTRUCTIONS, GIT_SETTINGS].concat().iter().map(|name| self.root.join(name)))
     }
 
-    pub(crate) fn contains_home(&self) -> bool {
+    pub fn contains_home(&self) -> bool {
         resolve(&self.home).is_ok_and(|home| resolve(&self.root).is_ok_and(|root| home.starts_with(root)))
     }
 }
@@ -185,11 +200,19 @@ impl Fence {
             [SKILL_FOLDERS, NESTED_SKILL_FOLDERS, INSTRUCTIONS].into_iter().flat_map(|names| self.guarded(names));
         let below = fold(path.strip_prefix(&self.root).unwrap_or(path));
         let is_special = |part: &std::ffi::OsStr| {
-            [".git", ".claude", ".codex", "agents.md", "claude.md", "gemini.md", "skill.md"]
+            [".git", ".claude", ".codex", ".gemini", "agents.md", "claude.md", "gemini.md", "skill.md"]
                 .iter()
                 .any(|name| part == *name)
         };
         below.iter().any(is_special) || named.into_iter().any(|guarded| fold(path).starts_with(fold(&guarded)))
+    }
+
+    /// Whether a resolved folder is in the workspace, or else has nothing that is closed in it or above it.
+    pub fn may_work_in(&self, folder: &Path) -> bool {
+        match folder.starts_with(&self.root) {
+            true => !self.is_closed(&self.root, folder),
+            false => !self.closed.iter().any(|closed| closed.starts_with(folder) || folder.starts_with(closed)),
+        }
     }
 
     /// Whether a located path is where no command can change it.

@@ -8,8 +8,8 @@ use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use banto_core::settings::Value as _;
-use banto_core::{Answer, ConversationId, Input, Lane, NewRun, Person, RunId, Status};
-use banto_runtime::{Line, RunReport, Runtime};
+use banto_core::{ConversationId, Input, Lane, NewRun, Person, RunId, Status};
+use banto_runtime::{Answered, Line, RunReport, Runtime};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -112,12 +112,14 @@ pub async fn answer(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let body: Value = serde_json::from_slice(&body?).unwrap_or_default();
-    let how = r#"The body must be JSON like {"answer": "once"}, or conversation, always or deny."#;
-    let answer =
-        body["answer"].as_str().and_then(Answer::parse).ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, how))?;
-    match runtime.answer(&id?.0, answer, &token_holder(), None).await? {
-        true => Ok(Json(json!({"answer": answer}))),
-        false => {
+    let how = r#"The body must be JSON like {"answer": "once"}, or conversation, always or deny. A question with choices takes a number or words."#;
+    let unclear = || ApiError::new(StatusCode::BAD_REQUEST, how);
+    let text = body["answer"].as_str().map(String::from).or(body["answer"].as_u64().map(|number| number.to_string()));
+    let text = text.ok_or_else(unclear)?;
+    match runtime.answer(&id?.0, &text, &token_holder(), None).await? {
+        Answered::Taken(answer) => Ok(Json(json!({"answer": answer}))),
+        Answered::NotUnderstood => Err(unclear()),
+        Answered::NotOpen => {
             Err(ApiError::new(StatusCode::CONFLICT, "No open question has that id. It may be answered or expired."))
         }
     }

@@ -1,7 +1,7 @@
 //! `banto approvals`: open questions, and the rules that answers have left.
 
 use banto_core::{Answer, PersonId};
-use banto_store::{Answering, Store};
+use banto_store::{Answered, Answering, Store};
 use serde_json::json;
 
 use crate::cli::Approvals;
@@ -26,14 +26,13 @@ pub async fn run(store: &Store, command: Approvals) -> Result<(), Fault> {
             Ok(print(&format!("Open questions: {}\n\n{}", open.len(), table(["RULE", "WHERE", "ALLOWS"], rows)))?)
         }
         Approvals::Answer { id, answer } => {
-            let answer =
-                Answer::parse(&answer).ok_or_else(|| Fault::Usage("answer yes, no, conversation or always".into()))?;
-            match store
-                .answer(&Answering { id: &id, answer, by: &PersonId::new("terminal"), source_id: None, owner: None })
-                .await?
-            {
-                true => Ok(print("Answered. The run goes on in the daemon, or in a terminal on its conversation.")?),
-                false => {
+            let by = &PersonId::new("terminal");
+            match store.answer(&Answering { id: &id, text: &answer, by, source_id: None, owner: None }).await? {
+                Answered::Taken(_) => {
+                    Ok(print("Answered. The run goes on in the daemon, or in a terminal on its conversation.")?)
+                }
+                Answered::NotUnderstood => Err(Fault::Usage("answer yes, no, conversation or always".into())),
+                Answered::NotOpen => {
                     Err(Fault::Failed(format!("no open question has the id {id}; `banto approvals list` shows them")))
                 }
             }

@@ -6,9 +6,10 @@ use std::path::Path;
 use banto_core::{ConversationId, Image, Input, MAX_IMAGE_BYTES, Place, Status, notice, text};
 use banto_runtime::{MAX_TEXT_BYTES, Refusal, RunReport, Scope};
 
-use crate::app::{App, ModelChoice};
+use crate::app::App;
 use crate::cli::Ask;
 use crate::config::{self, Config};
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::terminal::{self, Mode, Terminal};
 

@@ -7,9 +7,10 @@ use banto_runtime::Scope;
 use rustyline::error::ReadlineError;
 use rustyline::{Cmd, DefaultEditor, KeyCode, KeyEvent, Modifiers};
 
-use crate::app::{App, ModelChoice};
+use crate::app::App;
 use crate::cli::Chat;
 use crate::config::Config;
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::terminal::{self, Mode, Terminal};
 
@@ -26,11 +27,10 @@ pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
             ModelChoice::require(&config).await?
         }
     };
-    if let Some(main) = models.specs.first().filter(|_| is_interactive) {
-        let model = &main.name;
+    if is_interactive {
         terminal::note(&config.say(&notice!(
-            "banto, on {model}. /new starts afresh, /help lists the keys, Ctrl-D leaves.",
-            "banto ({model})。/new で新しい会話、/help で操作方法、Ctrl-D で終了します。",
+            "banto, on {models}. /new starts afresh, /help lists the keys, Ctrl-D leaves.",
+            "banto ({models})。/new で新しい会話、/help で操作方法、Ctrl-D で終了します。",
         )));
     }
     let conversation = chat.conversation.map_or_else(ConversationId::terminal, ConversationId::new);
@@ -80,8 +80,8 @@ async fn converse(config: &Config, mut terminal: Terminal<'_>, is_interactive: b
         match text.trim() {
             "/exit" | "/quit" => break,
             word if word == "/help" || terminal.is_unknown_command(word) => terminal::note(&config.say(&notice!(
-                "/new        start afresh; the history stays stored\n/skills     list the skills; /skill NAME uses one\n/skip TEXT  send one message that needs no approvals\n/schedule   reminders and jobs; /schedule help says more\n/usage      today's tokens and cost; also /status, /settings\n/exit       leave (or Ctrl-D)\nCtrl-C      stop the turn\nAlt-Enter   a new line (or end the line with \\); pasted lines stay one message\nUp, Ctrl-R  earlier messages",
-                "/new        新しい会話（履歴は保存されたままです）\n/skills     スキルの一覧。/skill 名前 で使えます\n/skip 本文  承認なしで 1 回実行\n/schedule   リマインダーとジョブ。詳しくは /schedule help\n/usage      本日の使用量。/status、/settings もあります\n/exit       終了（または Ctrl-D）\nCtrl-C      応答を止める\nAlt-Enter   改行（または行末に \\）。貼り付けた複数行は 1 通になります\n↑, Ctrl-R   以前の入力",
+                "/new        start afresh; the history stays stored\n/skills     list the skills; /skill NAME uses one\n/skip TEXT  send one message that needs no approvals\n/schedule   reminders and jobs; /schedule help says more\n/backend    switch the engine; also /model, /project FOLDER, /diff\n/usage      today's tokens and cost; also /status, /settings\n/exit       leave (or Ctrl-D)\nCtrl-C      stop the turn\nAlt-Enter   a new line (or end the line with \\); pasted lines stay one message\nUp, Ctrl-R  earlier messages",
+                "/new        新しい会話（履歴は保存されたままです）\n/skills     スキルの一覧。/skill 名前 で使えます\n/skip 本文  承認なしで 1 回実行\n/schedule   リマインダーとジョブ。詳しくは /schedule help\n/backend    エンジンの切り替え。/model、/project フォルダー、/diff もあります\n/usage      本日の使用量。/status、/settings もあります\n/exit       終了（または Ctrl-D）\nCtrl-C      応答を止める\nAlt-Enter   改行（または行末に \\）。貼り付けた複数行は 1 通になります\n↑, Ctrl-R   以前の入力",
             ))),
             _ => match terminal.send(terminal.message(config.input(text))).await? {
                 Ok(run) => all_done &= matches!(run.status, Status::Done | Status::Waiting),

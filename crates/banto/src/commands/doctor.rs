@@ -1,18 +1,14 @@
 //! `banto doctor`: checks every configured part, and gives the fix for each fault.
 
-use async_trait::async_trait;
-use banto_core::{
-    ConversationId, Engine, Finding, Halt, Host, Input, Message, Model, NewRun, Notice, Outcome, Request, Run, RunKind,
-    Status, Step, ToolSpec, notice,
-};
+use banto_core::{ConversationId, Finding, Input, NewRun, Notice, Status, notice};
 use banto_memory::Memory;
-use banto_models::Models;
 use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
 use banto_tools::Skills;
 
-use crate::app::{self, App, ModelChoice};
+use crate::app::{self, App};
 use crate::config::Config;
+use crate::engines::{ModelCheck, ModelChoice};
 use crate::fault::Fault;
 use crate::terminal::{self, Mode, Terminal};
 
@@ -210,24 +206,31 @@ async fn add_memory(findings: &mut Findings<'_>, memory: &Memory) -> Result<(), 
 async fn add_models(findings: &mut Findings<'_>, checks_memory: bool) -> Result<(), Fault> {
     let config = findings.config;
     let models = ModelChoice::require(config).await?;
-    let specs = models.every_spec(config);
+    let (specs, mut cli) = (models.every_spec(config), models.cli().and_then(|name| config.clis.program(name)));
+    if let Some(program) = cli {
+        let installed = program.check(&config.workspace, config.lang).await;
+        cli.take_if(|_| matches!(installed, Finding::Bad(_)));
+        findings.add("engine", installed)?;
+    }
     let conversation = ConversationId::generate("doctor");
     let app = App::start(config, models, Scope::Own).await?;
     let checks = async {
         let mut terminal = Terminal::new(&app.runtime, conversation, Mode::Silent);
+        let mut check = async |text: String, good: Notice| {
+            let check = NewRun { kind: ModelCheck::kind(), ..terminal.message(Input::text(text)) };
+            let run = terminal.send(check).await?.map_err(|refusal| super::ask::refused(config, &refusal))?;
+            Ok::<_, Fault>(match run.status {
+                Status::Done => Finding::Good(config.say(&good)),
+                _ => Finding::Bad(run.result.unwrap_or_default()),
+            })
+        };
+        if let Some(name) = cli.map(|program| &program.name) {
+            findings.add("engine", check(name.clone(), notice!("{name} answers", "{name} は応答します")).await?)?;
+        }
         for (index, spec) in specs.iter().enumerate() {
             let (name, url) = (&spec.name, &spec.base_url);
-            let check = NewRun { kind: ModelCheck::kind(), ..terminal.message(Input::text(format!("{index} {name}"))) };
-            let run = terminal.send(check).await?.map_err(|refusal| super::ask::refused(config, &refusal))?;
-            findings.add(
-                "model",
-                match run.status {
-                    Status::Done => {
-                        Finding::Good(config.say(&notice!("{name} answers at {url}", "{name} ({url}) は応答します")))
-                    }
-                    _ => Finding::Bad(run.result.unwrap_or_default()),
-                },
-            )?;
+            let good = notice!("{name} answers at {url}", "{name} ({url}) は応答します");
+            findings.add("model", check(format!("{index} {name}"), good).await?)?;
             if !url.is_local() && !config.runtime.budgets.has_price(&name.to_string()) {
                 findings.doubt("budget", &notice!(
                     "{name} has no price, so only the token budgets bound it. Add `prices` to config.yaml.",
@@ -240,34 +243,4 @@ async fn add_models(findings: &mut Findings<'_>, checks_memory: bool) -> Result<
     let result = checks.await;
     app.stop().await;
     result
-}
-
-/// Makes one small call to one model, with no fallback. The run's text is the model's position and name.
-pub struct ModelCheck(pub ModelChoice);
-
-impl ModelCheck {
-    pub fn kind() -> RunKind {
-        RunKind("model-check".into())
-    }
-}
-
-#[async_trait]
-impl Engine for ModelCheck {
-    async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
-        let gone =
-            || Halt::Failed(notice!("That model is no longer configured.", "そのモデルは現在設定されていません。"));
-        let mut specs = self.0.specs.iter().enumerate();
-        let (_, spec) =
-            specs.find(|(index, spec)| run.input.text == format!("{index} {}", spec.name)).ok_or_else(gone)?;
-        // Offered only to learn whether the model accepts tools.
-        let tools = [ToolSpec {
-            name: "wait".into(),
-            description: "Does nothing.".into(),
-            parameters: serde_json::Value::Null,
-        }];
-        let messages = [Message::user("Reply with the one word OK.")];
-        let request = Request { messages: &messages, tools: &tools, hidden: true, ..Request::default() };
-        let reply = Models::new(vec![spec.clone()], &self.0.client).complete(request, host).await?;
-        Ok(Outcome::reply(reply.text.clone(), "reply/1", Step::Replied(reply)))
-    }
 }

@@ -14,9 +14,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::app::{App, ModelChoice};
+use crate::app::App;
 use crate::cli::Format;
 use crate::config::Config;
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::terminal::{Mode, Terminal, print, print_json, warn};
 

@@ -6,6 +6,8 @@ mod chat;
 mod config;
 mod doctor;
 mod init;
+mod logs;
+mod mcp;
 mod memory;
 mod pair;
 mod people;
@@ -16,7 +18,6 @@ mod skills;
 mod usage;
 
 use banto_store::Store;
-pub use doctor::ModelCheck;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
@@ -25,7 +26,7 @@ use crate::app::{Services, open_store};
 use crate::cli::{Chat, Cli, Command};
 use crate::config::Config;
 use crate::fault::Fault;
-use crate::{logs, terminal};
+use crate::terminal;
 
 pub async fn run(cli: Cli) -> Result<(), Fault> {
     let config = Config::load(&cli.settings())?;
@@ -33,7 +34,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         terminal::warn(&format!("warning: {}", config.redactor.redact(warning)));
     }
     let command = cli.command.unwrap_or(Command::Chat(Chat::default()));
-    let _logging = logs::start(&config, matches!(command, Command::Serve(_)) && config.logs.stderr);
+    let _logging = crate::logs::start(&config, matches!(command, Command::Serve(_)) && config.logs.stderr);
     match command {
         Command::Chat(chat) => chat::run(config, chat).await,
         Command::Ask(ask) => ask::run(&config, ask).await,
@@ -42,6 +43,8 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Doctor => doctor::run(&config).await,
         Command::Config(format) => config::run(&config, format),
         Command::Runs(runs) => with_store(&config, async |store| runs::run(&config, store, runs).await).await,
+        Command::Logs(options) => with_store(&config, async |store| logs::run(&config, store, &options).await).await,
+        Command::Mcp => mcp::run(&config).await,
         Command::Approvals(command) => with_store(&config, async |store| approvals::run(store, command).await).await,
         Command::Pair(pair) => with_store(&config, async |store| pair::run(store, pair).await).await,
         Command::Memory(command) => {

@@ -2,7 +2,7 @@
 
 use banto_core::settings::Money;
 use banto_core::text::preview;
-use banto_core::{ConversationId, Run, RunId, Step};
+use banto_core::{ConversationId, Entry, Run, RunId, Step};
 use banto_runtime::RunReport;
 use banto_store::{RunFilter, Store};
 use jiff::Timestamp;
@@ -73,24 +73,7 @@ fn show(config: &Config, report: &RunReport) -> String {
         ),
         ("message", report.text.clone()),
     ];
-    for entry in &report.steps {
-        match &entry.step {
-            Step::Replied(reply) => {
-                lines.extend((!reply.reasoning.is_empty()).then(|| ("thought", preview(&reply.reasoning, 300))));
-                lines.push(("model", format!("[{}] {}", reply.model, reply.text)));
-                lines.extend(reply.calls.iter().map(|call| ("call", preview(&call.to_string(), 300))));
-            }
-            Step::ToolResult { result, .. } => {
-                lines.push((if result.failed { "failed" } else { "result" }, preview(&result.text, 300)))
-            }
-            Step::Decided { why, .. } => lines.push(("gate", why.clone())),
-            Step::Started { what } => lines.push(("started", what.clone())),
-            Step::Effect { result } => lines.push(("effect", format!("{}: {result}", entry.key))),
-            Step::Summary { text, .. } => lines.push(("summary", preview(text, 300))),
-            Step::Notice { text } => lines.push(("notice", text.clone())),
-            Step::Said { .. } | Step::Withdrawn | Step::Reset => {}
-        }
-    }
+    lines.extend(report.steps.iter().flat_map(step_lines));
     lines.extend(report.approval.iter().map(|asked| ("asks", format!("{}\n{}", asked.id, asked.question))));
     lines.extend(report.error.clone().map(|error| ("error", error)));
     lines.extend(
@@ -99,10 +82,39 @@ fn show(config: &Config, report: &RunReport) -> String {
             .iter()
             .map(|each| ("delivery", format!("{} ({:?} for {})", each.status, each.kind, each.place))),
     );
-    let line = |(label, text): &(&str, String)| format!("{label:10}{}", text.trim_end().replace('\n', "\n          "));
-    lines.iter().map(line).collect::<Vec<_>>().join("\n")
+    lines.iter().map(labelled).collect::<Vec<_>>().join("\n")
 }
 
-fn local(config: &Config, time: Option<Timestamp>) -> String {
+pub(super) fn step_lines(entry: &Entry) -> Vec<(&'static str, String)> {
+    let line = match &entry.step {
+        Step::Replied(reply) => {
+            let thought = (!reply.reasoning.is_empty()).then(|| ("thought", preview(&reply.reasoning, 300)));
+            let said = (!reply.text.is_empty()).then(|| ("model", format!("[{}] {}", reply.model, reply.text)));
+            let calls = reply.calls.iter().map(|call| ("call", preview(&call.to_string(), 300)));
+            return thought.into_iter().chain(said).chain(calls).collect();
+        }
+        Step::ToolResult { result, .. } => {
+            (if result.failed { "failed" } else { "result" }, preview(&result.text, 300))
+        }
+        Step::Decided { why, .. } => ("gate", why.clone()),
+        Step::Started { what } => ("started", what.clone()),
+        Step::Effect { result }
+            if let Some((cli, session)) = result["cli"].as_str().zip(result["session"].as_str()) =>
+        {
+            ("session", format!("{cli} {session}"))
+        }
+        Step::Effect { result } => ("effect", format!("{}: {result}", entry.key)),
+        Step::Summary { text, .. } => ("summary", preview(text, 300)),
+        Step::Notice { text } => ("notice", text.clone()),
+        Step::Said { .. } | Step::Withdrawn | Step::Reset => return Vec::new(),
+    };
+    vec![line]
+}
+
+pub(super) fn labelled((label, text): &(&str, String)) -> String {
+    format!("{label:10}{}", text.trim_end().replace('\n', "\n          "))
+}
+
+pub(super) fn local(config: &Config, time: Option<Timestamp>) -> String {
     time.map_or_else(|| "-".into(), |time| config.zone.to_datetime(time).strftime("%F %T").to_string())
 }

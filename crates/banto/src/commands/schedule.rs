@@ -8,9 +8,10 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
 use super::with_services;
-use crate::app::{App, ModelChoice};
+use crate::app::App;
 use crate::cli::Format;
 use crate::config::Config;
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::terminal::{note, print, print_json, table, warn};
 
@@ -196,9 +197,7 @@ impl Add {
 async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Fault> {
     let job = with_jobs(config, async |jobs| jobs.job(name).await.map_err(|why| refused(config, why))).await?;
     let models = match job.kind {
-        Task::Reminder => {
-            ModelChoice { client: banto_net::client(&config.net).map_err(Fault::Usage)?, specs: Vec::new() }
-        }
+        Task::Reminder => ModelChoice::none(config)?,
         _ => ModelChoice::require(config).await?,
     };
     let app = App::start(config, models, Scope::Own).await?;

@@ -10,15 +10,15 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::app::{App, ModelChoice};
+use crate::app::App;
 use crate::config::Config;
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::terminal;
 
 pub async fn run(mut config: Config) -> Result<(), Fault> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // Asked later, the system would name the file that an upgrade has replaced.
-    let program = std::env::current_exe().unwrap_or_else(|_| "banto".into());
+    let program = crate::app::program();
     raise_open_file_limit();
     let models = ModelChoice::require(&config).await?;
     let listener = listen(&config).map_err(|error| {
@@ -40,7 +40,7 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
         }
     };
 
-    let (address, model) = (listener.local_addr()?, models.specs.first().map(|spec| spec.name.to_string()));
+    let (address, model) = (listener.local_addr()?, models.to_string());
     let app = App::start(&config, models, Scope::Everything).await?;
     tracing::info!(home = %config.home.0.display(), model, "started on {address}");
     // Whoever started the daemon may have closed its stdout.

@@ -1,5 +1,6 @@
 //! Gathers the settings: flags beat the environment, which beats `.env`, which beats `config.yaml`.
 
+mod backend;
 pub mod dotenv;
 mod zone;
 
@@ -8,16 +9,19 @@ use std::path::{Path, PathBuf};
 
 use banto_agent::AgentConfig;
 use banto_chat::ChatConfig;
+use banto_clis::ClisConfig;
 use banto_core::settings::{Effective, Settings, Source, Variable, key, yaml};
 use banto_core::{Input, Lang, Notice, Redactor, text};
 use banto_memory::MemoryConfig;
-use banto_models::{ModelName, ModelsConfig};
+use banto_models::ModelsConfig;
 use banto_net::NetConfig;
 use banto_runtime::RuntimeConfig;
 use banto_schedule::ScheduleConfig;
 use banto_tools::ToolsConfig;
 use banto_web::WebConfig;
 use jiff::tz::TimeZone;
+
+pub use backend::{Backend, BackendConfig};
 
 use crate::fault::Fault;
 use crate::home::Home;
@@ -32,6 +36,8 @@ pub struct Config {
     pub workspace: PathBuf,
     pub lang: Lang,
     pub zone: TimeZone,
+    pub backend: BackendConfig,
+    pub clis: ClisConfig,
     pub models: ModelsConfig,
     pub agent: AgentConfig,
     pub runtime: RuntimeConfig,
@@ -60,14 +66,16 @@ impl Config {
         let lang = settings.get(key("language", &["BANTO_LANG"]), locale_language());
         let zone = zone::read(&mut settings);
         reject_what_is_not_built(&mut settings);
-        let models = ModelsConfig::read(&mut settings);
+        let net = NetConfig::read(&mut settings);
+        let clis = ClisConfig::read(&mut settings, net.as_environment());
+        let backend = BackendConfig::read(&mut settings, &clis);
+        let models = ModelsConfig::read(&mut settings, backend.is_native());
         let agent = AgentConfig::read(&mut settings);
         let runtime = RuntimeConfig::read(&mut settings, models.model.as_ref().map(ToString::to_string).as_deref());
         let mut web = WebConfig::read(&mut settings);
         let chat = ChatConfig::read(&mut settings);
         let memory = MemoryConfig::read(&mut settings);
         let schedule = ScheduleConfig::read(&mut settings);
-        let net = NetConfig::read(&mut settings);
         let tools = ToolsConfig::read(&mut settings, &net);
         let logs = LogConfig::read(&mut settings);
 
@@ -89,6 +97,8 @@ impl Config {
             workspace,
             lang,
             zone,
+            backend,
+            clis,
             models,
             agent,
             runtime,
@@ -106,16 +116,16 @@ impl Config {
     }
 
     /// The flags that decide where a message goes and what it can read, each with its name and as it would be typed.
-    pub fn pinning_flags(&self, model: Option<&ModelName>) -> impl Iterator<Item = (&'static str, String)> {
-        let values =
-            [("--model", model.map(ToString::to_string)), ("--workspace", Some(self.workspace.display().to_string()))];
+    pub fn pinning_flags(&self, model: Option<String>) -> impl Iterator<Item = (&'static str, String)> {
+        let values = [("--model", model), ("--workspace", Some(self.workspace.display().to_string()))];
         values.into_iter().filter_map(|(name, value)| Some((name, format!("{name} {}", value?))))
     }
 
     /// A message that keeps to those of the flags that were really given.
     pub fn input(&self, text: String) -> Input {
         let was_given = |name| self.effective.iter().any(|setting| setting.source == Source::Flag(name));
-        let given = self.pinning_flags(self.models.model.as_ref()).filter(|(name, _)| was_given(name));
+        let model = self.backend.model.clone().or(self.models.model.as_ref().map(ToString::to_string));
+        let given = self.pinning_flags(model).filter(|(name, _)| was_given(name));
         Input { insists_on: given.map(|(_, flag)| flag).collect(), ..Input::text(text) }
     }
 
@@ -174,13 +184,8 @@ fn locale_language() -> Lang {
     if is_japanese { Lang::Japanese } else { Lang::English }
 }
 
-/// Going on without these would put data or spending somewhere that the operator did not choose.
+/// Going on without it would put data somewhere that the operator did not choose.
 fn reject_what_is_not_built(settings: &mut Settings) {
-    let backend = key("agent.backend", &["AGENT_BACKEND"]);
-    let name: String = settings.get(backend.clone(), "native".into());
-    if !name.eq_ignore_ascii_case("native") {
-        settings.reject(&backend, &format!("this release has no `{name}` engine; use native, with LLM_MODEL"));
-    }
     let database = key("database.url", &["DATABASE_URL"]);
     if settings.optional::<banto_core::Secret>(database.clone()).is_some() {
         settings.reject(&database, "this release stores its data only in banto.db in the home; unset it");

@@ -8,7 +8,7 @@ fn crates_depend_only_on_lower_layers() {
         &["core"],
         &["net"],
         &["store", "models", "sandbox"],
-        &["agent", "tools", "memory"],
+        &["agent", "tools", "memory", "clis"],
         &["runtime"],
         &["web", "chat", "schedule"],
     ];

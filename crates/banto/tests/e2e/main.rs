@@ -7,6 +7,7 @@ mod budgets;
 mod chat;
 mod compaction;
 mod crashes;
+mod engines;
 mod files;
 mod hostile;
 mod http;

@@ -56,6 +56,7 @@ async fn runtime(home: &TempDir, engine: impl Engine + 'static) -> Arc<Runtime> 
         model: String::new(),
         skills: None,
         report_to: None,
+        transcripts: None,
         config: RuntimeConfig { max_concurrent_runs: 1, ..RuntimeConfig::read(&mut Settings::default(), None) },
         engines: [(RunKind::chat(), Arc::new(engine) as Arc<dyn Engine>)].into(),
         scope: Scope::Everything,
@@ -287,9 +288,15 @@ fn agent(home: &TempDir, tool: &Arc<Counted>) -> Agent {
     Agent {
         memory: None,
         venue: None,
+        cli: None,
         config: AgentConfig { inject_timestamp: false, ..AgentConfig::read(&mut Settings::default()) },
         model: Arc::new(Caller),
-        prompt: Prompt { home: home.path().into(), zone: TimeZone::UTC, redactor: Redactor::default() },
+        prompt: Prompt {
+            extra: Vec::new(),
+            home: home.path().into(),
+            zone: TimeZone::UTC,
+            redactor: Redactor::default(),
+        },
         tools: Toolbox { tools: vec![tool.clone()], shelves: Vec::new() },
     }
 }

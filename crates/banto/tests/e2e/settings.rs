@@ -73,8 +73,12 @@ async fn every_error_names_its_file_line_and_key() {
         ],
     );
     assert!(!output.stderr.contains("made-up-password"));
-    for (name, value) in [("AGENT_BACKEND", "codex"), ("DATABASE_URL", "postgres://db.test/banto")] {
-        assert_has(crate::banto().env(name, value).ask("Hi").await.failed(2), &[name, "this release"]);
+    let wrong = [
+        ("AGENT_BACKEND", "cursor", "claude-code, codex"),
+        ("DATABASE_URL", "postgres://db.test/banto", "this release"),
+    ];
+    for (name, value, why) in wrong {
+        assert_has(crate::banto().env(name, value).ask("Hi").await.failed(2), &[name, why]);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Layered settings. Each crate reads its own from a [`Settings`], which notes every read. Those notes are what
 //! `banto config` prints, and whatever a file holds beyond them is reported as unknown. So read every key every time.
 
+mod program;
 mod unknown;
 mod value;
 pub mod yaml;

@@ -1,5 +1,6 @@
 //! A reply as it grows. Every wire feeds one of these, so the rules for a finished reply stand once.
 
+use banto_core::text::json_in;
 use banto_core::text::tokens;
 use banto_core::{Event, Reply, Request, Usage};
 use serde_json::{Map, Value};
@@ -278,15 +279,4 @@ impl<'a> Draft<'a> {
     fn advance(&mut self, progress: Progress) {
         self.progress = self.progress.max(progress);
     }
-}
-
-/// A model without structured output may put its JSON in a code block, or chatter around it. The object has to reach the
-/// last brace, or a part of a broken one could pass for the whole.
-fn json_in(text: &str) -> Option<Value> {
-    serde_json::from_str(text_calls::unfenced(text)).ok().or_else(|| {
-        let end = text.rfind('}')?;
-        let mut starts = text.match_indices('{').take(8).map(|(start, _)| start);
-        let is_nested = |start: usize| text.split_at(start).0.contains("{\"");
-        starts.find_map(|start| serde_json::from_str(text.get(start..=end).filter(|_| !is_nested(start))?).ok())
-    })
 }

@@ -1,6 +1,7 @@
 //! Finds the tool calls that small models print as text. Only well-formed calls to offered tools count.
 
 use banto_core::ToolSpec;
+use banto_core::text::unfenced;
 use serde_json::{Map, Value};
 
 type Call = (String, Map<String, Value>);
@@ -33,12 +34,6 @@ pub(super) fn find(text: &str, tools: &[ToolSpec]) -> Option<(Vec<Call>, String)
     };
     let is_offered = |(name, _): &Call| tools.iter().any(|tool| tool.name == *name);
     (!calls.is_empty() && calls.iter().all(is_offered)).then_some((calls, prose))
-}
-
-/// The inside of a text that is one fenced block, or else the text.
-pub(super) fn unfenced(text: &str) -> &str {
-    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside.map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_')).trim()
 }
 
 fn parse(text: &str, tools: &[ToolSpec]) -> Option<Vec<Call>> {

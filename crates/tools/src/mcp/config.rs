@@ -1,10 +1,9 @@
 //! `mcp_servers` in `config.yaml`.
 
-use std::fmt;
 use std::time::Duration;
 
 use banto_core::Secret;
-use banto_core::settings::{Key, Seconds, Settings, Value, is_secret_name, key};
+use banto_core::settings::{Key, Seconds, Settings, key};
 use banto_net::BaseUrl;
 
 #[derive(Clone, Debug)]
@@ -47,10 +46,9 @@ impl ServerConfig {
         let named = [settings.optional(item.child("mcp_server_name")), settings.optional(item.child("name"))];
         let name =
             named.into_iter().flatten().next().or(Some(label).filter(|label: &String| label.parse::<u64>().is_err()));
-        let command = [words(settings, item.child("command")), words(settings, item.child("args"))].concat();
+        let command = settings.command(item);
         let url = settings.optional(item.child("url"));
-        let (env, headers) =
-            (pairs(settings, &item.child("env"), true), pairs(settings, &item.child("headers"), false));
+        let (env, headers) = (settings.pairs(&item.child("env"), true), settings.pairs(&item.child("headers"), false));
         let description = settings.optional(item.child("description"));
         let trusted = settings.get(item.child("trusted"), false);
         let timeout = settings.get(item.child("timeout"), Seconds(Duration::from_secs(60))).0;
@@ -65,43 +63,5 @@ impl ServerConfig {
             _ => return Err("give it either a `command` or a `url`"),
         };
         Ok(Self { name, description, transport, trusted, timeout, retries })
-    }
-}
-
-/// A list, or one text that is split at its spaces.
-fn words(settings: &mut Settings, key: Key) -> Vec<String> {
-    let items = settings.children(&key);
-    if items.is_empty() {
-        return settings.optional::<String>(key).unwrap_or_default().split_whitespace().map(String::from).collect();
-    }
-    items.iter().filter_map(|index| settings.optional(key.child(index))).collect()
-}
-
-/// With `from_variables`, a variable of the same name beats the file, which lets a key stay out of it. Blanks are dropped.
-fn pairs(settings: &mut Settings, map: &Key, from_variables: bool) -> Vec<(String, Secret)> {
-    let names = settings.children(map);
-    let read = |name: String| {
-        let key = if from_variables { map.child(&name).or_variable(&name) } else { map.child(&name) };
-        let is_secret =
-            is_secret_name(&name.to_uppercase().replace('-', "_")) || name.eq_ignore_ascii_case("authorization");
-        let value =
-            if is_secret { settings.optional(key) } else { settings.optional(key).map(|Unlisted(value)| value) };
-        Some((name, value?))
-    };
-    names.into_iter().filter_map(read).collect()
-}
-
-/// Left out of `banto config`, but not hidden in other text, since it may be an ordinary path or address.
-struct Unlisted(Secret);
-
-impl Value for Unlisted {
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(Self(Secret::new(text)))
-    }
-}
-
-impl fmt::Display for Unlisted {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 use banto_core::text::preview;
 use banto_net::header::{HeaderName, HeaderValue};
 use banto_net::{Backoff, Client};
-use banto_sandbox::{Group, trusted_path};
+use banto_sandbox::{Group, keep_tail, trusted_path};
 use rmcp::service::RunningService;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::{Map, Value, json};
-use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStderr, Command};
+use tokio::process::Command;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
@@ -129,7 +128,7 @@ impl McpServer {
                 let mut command = Command::new(&words[0]);
                 command.args(&words[1..]).env_clear().envs(self.environment.clone());
                 // A server runs unconfined, so neither its program nor its folder may be one that a command can write to.
-                command.env("PATH", trusted_path(&self.workspace.root)).current_dir(&self.workspace.home);
+                command.env("PATH", trusted_path(&[&self.workspace.root])).current_dir(&self.workspace.home);
                 command.envs(env.iter().map(|(name, value)| (name, value.expose())));
                 command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
                 let mut group =
@@ -175,16 +174,5 @@ impl McpServer {
         let fault = format!("The MCP server {} failed: {why}.{said}", self.name());
         tracing::warn!("{fault}");
         fault
-    }
-}
-
-/// Also keeps the server from blocking on a full pipe.
-async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<String>) {
-    let mut buffer = [0; 4096];
-    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-        tail.send_modify(|tail| {
-            tail.push_str(&String::from_utf8_lossy(&buffer[..length]));
-            tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(800)));
-        });
     }
 }

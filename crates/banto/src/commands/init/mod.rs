@@ -38,10 +38,11 @@ pub async fn run(config: &Config, init: &Init) -> Result<(), Fault> {
 
 /// Returns the config as it is afterwards.
 pub async fn choose_model(config: &Config, asks_nothing: bool) -> Result<Config, Fault> {
-    let answers = match current_model(config).await? {
-        Some(model) if asks_nothing || confirm(config, &notice!("Use {model}?", "{model} を使いますか?"), true)? =>
+    let answers = match current(config).await? {
+        Some((name, choice))
+            if asks_nothing || confirm(config, &notice!("Use {choice}?", "{choice} を使いますか?"), true)? =>
         {
-            vec![("LLM_MODEL", Some(model.to_string()))]
+            vec![(name, Some(choice))]
         }
         None if asks_nothing => {
             let none = notice!(
@@ -86,23 +87,33 @@ fn save(config: &Config, answers: &Answers) -> Result<Config, Fault> {
     Ok(saved)
 }
 
-async fn current_model(config: &Config) -> Result<Option<ModelName>, Fault> {
-    if config.models.model.is_some() {
-        return Ok(config.models.model.clone());
+/// The setting that names what is set or can be found, and its value.
+async fn current(config: &Config) -> Result<Option<(&'static str, String)>, Fault> {
+    if let Some(backend) = config.backend.chosen.as_ref().filter(|_| !config.backend.is_native()) {
+        return Ok(Some(("AGENT_BACKEND", backend.to_string())));
     }
     let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
-    Ok(banto_models::detect(&config.models, &client).await.map(|found| found.model))
+    let model = match config.models.model.clone() {
+        None => banto_models::detect(&config.models, &client).await.map(|found| found.model),
+        set => set,
+    };
+    let cli = || Some(("AGENT_BACKEND", config.clis.installed(&config.workspace)?.name.clone()));
+    Ok(model.map(|model| ("LLM_MODEL", model.to_string())).or_else(cli))
 }
 
 fn interview(config: &Config) -> Result<Answers, Fault> {
     terminal::print(&config.say(&notice!(
-        "Where is the model?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  Another OpenAI-compatible server (vLLM, llama.cpp, OpenRouter)",
-        "どのモデルを使いますか?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  その他の OpenAI 互換サーバー (vLLM, llama.cpp, OpenRouter)",
+        "Where is the model?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  Another OpenAI-compatible server (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI",
+        "どのモデルを使いますか?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  その他の OpenAI 互換サーバー (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI",
     )))?;
-    let provider = ask(config, &notice!("Number", "番号"), None, |text| match u64::parse(text) {
-        Ok(number @ 1..=6) => Ok(Provider::ALL.get(number as usize - 1).copied()),
-        _ => Err("give a number from 1 to 6".into()),
+    let number = ask(config, &notice!("Number", "番号"), None, |text| match u64::parse(text) {
+        Ok(number @ 1..=9) => Ok(number as usize),
+        _ => Err("give a number from 1 to 9".into()),
     })?;
+    if let Some(cli) = number.checked_sub(7).and_then(|index| config.clis.programs.get(index)) {
+        return Ok(vec![("AGENT_BACKEND", Some(cli.name.clone()))]);
+    }
+    let provider = Provider::ALL.get(number - 1).copied();
     let usual_model = provider.and_then(Provider::default_model);
     let base_url = match usual_model {
         Some(_) => None,
@@ -129,5 +140,6 @@ fn interview(config: &Config) -> Result<Answers, Fault> {
         ("LLM_MODEL", Some(model.to_string())),
         ("LLM_BASE_URL", base_url.map(|url| url.to_string())),
         ("LLM_API_KEY", key),
+        ("AGENT_BACKEND", (!config.backend.is_native()).then(|| "native".into())),
     ])
 }

@@ -1,0 +1,75 @@
+//! The engine for each kind of run.
+
+mod check;
+mod choice;
+mod picks;
+mod switchboard;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use banto_agent::{Agent, AgentConfig, Errands};
+use banto_chat::Chat;
+use banto_clis::Clis;
+use banto_core::{Engine, Model, RunKind, Venue};
+use banto_memory::{Evaluator, Remembering, Tidy};
+use banto_models::{ModelSpec, Models};
+use banto_schedule::{Hushed, Task};
+
+pub use check::ModelCheck;
+pub use choice::ModelChoice;
+use picks::PicksCommands;
+use switchboard::Switchboard;
+
+use crate::app::{self, Services};
+use crate::config::Config;
+
+pub fn all(
+    config: &Config,
+    models: &ModelChoice,
+    services: &Services,
+    clis: &Arc<Clis>,
+) -> HashMap<RunKind, Arc<dyn Engine>> {
+    let cli = models.cli().and_then(|name| clis.engine(name, models.cli_model.clone()));
+    // With only a CLI, what needs a plain model goes through that.
+    let connect = |specs: Vec<ModelSpec>| match cli.clone().filter(|_| specs.is_empty()) {
+        Some(cli) => cli as Arc<dyn Model>,
+        None => Arc::new(Models::new(specs, &models.client)),
+    };
+    let (memory, keepers) = (&services.memory, config.models.evaluator_specs(&models.specs));
+    let unthinking = keepers.iter().cloned().map(ModelSpec::without_thinking).collect();
+    let main = agent(config, connect(models.specs.clone()), services);
+    let board = Arc::new(Switchboard::new(config, models, main.clone(), clis));
+    let heartbeat: Arc<dyn Engine> = match cli.is_some() && config.models.heartbeat_specs(&[]).is_empty() {
+        true => board.clone(),
+        false => Arc::new(Agent { model: connect(config.models.heartbeat_specs(&models.specs)), ..main.clone() }),
+    };
+    let engines: [(RunKind, Arc<dyn Engine>); 8] = [
+        (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
+        (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),
+        (Task::Job.kind(), Arc::new(Hushed(board))),
+        (Task::Heartbeat.kind(), Arc::new(Hushed(heartbeat))),
+        (Errands::kind(), Arc::new(Errands(main))),
+        (RunKind::evaluate(), Arc::new(Evaluator { memory: memory.clone(), model: connect(keepers) })),
+        (RunKind::tidy(), Arc::new(Tidy { memory: memory.clone(), model: connect(unthinking), lang: config.lang })),
+        (
+            ModelCheck::kind(),
+            Arc::new(ModelCheck { client: models.client.clone(), specs: models.every_spec(config), cli }),
+        ),
+    ];
+    engines.into_iter().chain(services.jobs.engines()).chain(services.chat.as_ref().map(Chat::engine)).collect()
+}
+
+fn agent(config: &Config, model: Arc<dyn Model>, services: &Services) -> Agent {
+    // A history that one run's budget cannot pay for would fail every turn, so it is compacted before that.
+    let affordable = config.runtime.budgets.run.tokens.0.map_or(u64::MAX, |tokens| tokens / 2);
+    Agent {
+        config: AgentConfig { token_budget: config.agent.token_budget.min(affordable), ..config.agent.clone() },
+        model,
+        cli: None,
+        prompt: app::prompt(config),
+        tools: services.tools.clone(),
+        memory: Some(services.memory.clone()),
+        venue: services.chat.clone().map(|chat| chat as Arc<dyn Venue>),
+    }
+}
