@@ -41,6 +41,7 @@ pub async fn run(binary: &Path) -> Result<()> {
     in_chat(binary, &model).await?;
     restart(binary).await;
     crowd(binary).await?;
+    crate::engines::run(binary).await?;
     crate::schedule::run(binary).await?;
     crate::memory::recall(binary).await?;
     crate::memory::speed(binary).await?;

@@ -1,6 +1,7 @@
 //! Tasks for working on banto.
 
 mod bench;
+mod engines;
 mod memory;
 mod schedule;
 
@@ -16,7 +17,8 @@ async fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["bench"] => bench::run(Path::new(&build_release()?)).await,
         ["bench", "schedule"] => schedule::run(Path::new(&build_release()?)).await,
-        _ => bail!("usage: cargo xtask bench [schedule]"),
+        ["bench", "engines"] => engines::run(Path::new(&build_release()?)).await,
+        _ => bail!("usage: cargo xtask bench [schedule|engines]"),
     }
 }
 

@@ -102,6 +102,10 @@ impl Progress {
 
     fn request(&mut self) -> Option<Happening> {
         Some(match self.waiting.as_ref()? {
+            // Without a plan file, the plan is what it has just said.
+            Waiting::Driver(Ask::Plan(plan), _) if plan.is_empty() => {
+                Happening::Asks(Ask::Plan(self.said_before.clone()))
+            }
             Waiting::Driver(ask, _) => Happening::Asks(ask.clone()),
             Waiting::Mcp(call, _) => Happening::Calls { call: call.clone(), said: self.take_said() },
         })

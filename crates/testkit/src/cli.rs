@@ -15,6 +15,26 @@ use tokio::task::JoinHandle;
 use crate::model::{listen, stream};
 use crate::{Answer, Banto, Gate, Wire, until};
 
+/// A script for [`Banto::install`] that stands in for Claude Code. It answers with its process id, at once, unless the message says otherwise.
+pub const STAND_IN: &str = r#"
+say() { printf '%s\n' "$@"; }
+say "$*" >> "$HOME/starts"
+while read -r line; do
+  say '{"type":"system","subtype":"init","session_id":"s"}'
+  case $line in
+    *PLEASE_DIE*) echo 'out of luck' >&2; exit 3 ;;
+    *PLEASE_HANG*) trap '' TERM; /bin/sleep 600 ;;
+    *PLEASE_TRICKLE*) for _ in 1 2 3 4 5 6 7 8; do /bin/sleep 0.5; say 'not JSON' '{"type":"from the future"}' '[]'; done ;;
+    *PLEASE_ASK*) say '{"type":"control_request","request_id":"r","request":{"subtype":"can_use_tool","tool_name":"Bash","input":{"command":"make"}}}'; read -r _ ;;
+    *PLEASE_ENV*) export -p > "$HOME/environment"; pwd > "$HOME/folder" ;;
+    *PLEASE_SPEND*) while :; do say '{"type":"stream_event","event":{"type":"message_delta","usage":{"output_tokens":3000}}}' \
+      '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"Read","input":{}}]}}' \
+      '{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t","content":"x"}]}}'; done ;;
+  esac
+  say '{"type":"result","is_error":false,"result":"process '$$'","usage":{"input_tokens":1,"output_tokens":1}}'
+done
+"#;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cli {
     Claude,

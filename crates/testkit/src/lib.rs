@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use answer::{Answer, Gate};
 pub use banto::{Banto, KEY, Output, Running, TOKEN};
-pub use cli::{Cli, CliModel, Heard};
+pub use cli::{Cli, CliModel, Heard, STAND_IN};
 pub use daemon::Daemon;
 pub use model::FakeModel;
 pub use proxy::Proxy;

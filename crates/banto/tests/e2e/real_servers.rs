@@ -54,6 +54,17 @@ async fn ollama_is_found_and_its_trained_window_is_respected() {
     assert_has(output.failed(1), &["Using ollama/smol", "does not fit"]);
 }
 
+#[tokio::test]
+#[ignore = "needs Ollama with the model `smol` at BANTO_TEST_OLLAMA"]
+async fn ollama_serves_as_the_local_llm() {
+    let banto = banto()
+        .env("AGENT_BACKEND", "local-llm")
+        .env("LOCAL_LLM_BASE_URL", &std::env::var("BANTO_TEST_OLLAMA").unwrap());
+    let banto = banto.env("LOCAL_LLM_MODEL", "smol").env("LOCAL_LLM_MAX_TOKENS", "60").env("LLM_TEMPERATURE", "0");
+    banto.ask("My cat is called Biscuit. Say hello to my cat.").await.ok();
+    assert_has(banto.ask("What is my cat called?").await.ok(), &["Biscuit"]);
+}
+
 /// PostgreSQL parses and type-checks the migrations and every statement in the store's source.
 #[test]
 #[ignore = "needs psql at BANTO_TEST_PSQL, and an empty database at BANTO_TEST_POSTGRES"]

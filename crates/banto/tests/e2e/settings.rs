@@ -192,7 +192,7 @@ async fn the_reference_lists_every_setting() {
     for row in banto().json(&["config"]).await.as_array().unwrap() {
         // The provider sections share their keys, so the reference gives the section and the key apart.
         let key = row["key"].as_str().unwrap_or_default();
-        let last = if key.matches('.').count() == 2 { key.rsplit('.').next().unwrap() } else { key };
+        let last = if key.matches('.').count() >= 2 { key.rsplit('.').next().unwrap() } else { key };
         let variable = row["name"].as_str().filter(|name| *name != key).unwrap_or(last);
         assert_has(&reference, &[last, &format!("`{variable}`")]);
     }

@@ -4,8 +4,6 @@ mod acp;
 mod claude;
 mod codex;
 mod codex_exec;
-#[cfg(test)]
-mod tests;
 
 use std::collections::VecDeque;
 use std::io;

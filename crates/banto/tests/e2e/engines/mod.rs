@@ -1,13 +1,31 @@
 //! AI CLIs and `local-llm` as engines. Tests named `clis_…` run the real Claude Code, Codex and Gemini CLI.
 
+mod editors;
+mod local;
+mod logs;
+mod particular;
+mod picks;
+mod pool;
 mod suite;
 
-use banto_testkit::{Banto, Cli, CliModel, Daemon, until};
+use banto_testkit::{Banto, Cli, CliModel, Daemon, STAND_IN, until};
 use serde_json::Value;
 
 fn on(cli: Cli) -> (Banto, CliModel) {
     let model = CliModel::start();
     (crate::banto().on_cli(cli, &model), model)
+}
+
+/// banto on a script that stands in for Claude Code.
+fn on_stand_in() -> Banto {
+    let banto = crate::banto().env("AGENT_BACKEND", "claude-code").env("POST_RESPONSE_ENABLED", "false");
+    banto.install("claude", STAND_IN);
+    banto
+}
+
+/// The stand-in's arguments, each time that it was started.
+fn starts(banto: &Banto) -> Vec<String> {
+    std::fs::read_to_string(banto.user_home().join("starts")).unwrap_or_default().lines().map(String::from).collect()
 }
 
 /// Sends a message, and returns its run once that has this in its question.
