@@ -48,6 +48,22 @@ impl Turn<'_> {
         Ok(messages)
     }
 
+    /// An AI CLI compacts its own session. This keeps the history small enough to rebuild one from, which can wait.
+    pub(crate) async fn compact_if_possible(&mut self) -> Result<(), Halt> {
+        let request = self.agent.config.token_budget;
+        if self.size(&self.context.messages()) <= request {
+            return Ok(());
+        }
+        let room = Room { request, ..self.room(self.agent.model.input_window().await, None) };
+        match self.compact(&room, false).await {
+            Err(Halt::Failed(why) | Halt::Outage(why)) => {
+                tracing::warn!(run = %self.run.id, "the history was not summarised: {}", why.english);
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
     pub(crate) async fn request_room(&self) -> u64 {
         self.room(self.agent.model.input_window().await, None).request
     }

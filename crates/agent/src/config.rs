@@ -6,6 +6,8 @@ use banto_core::settings::{Count, Settings, key};
 pub struct AgentConfig {
     /// Model replies per run.
     pub max_steps: u64,
+    /// Tool calls per run of an AI CLI, which does not say when it calls its model.
+    pub max_cli_calls: u64,
     /// A request larger than this is compacted first.
     pub token_budget: u64,
     /// So is one that fills this share of the model's window.
@@ -22,6 +24,7 @@ impl AgentConfig {
         let share = key("context_storage.compression_threshold", &[]);
         let config = Self {
             max_steps: settings.get(key("agent.max_steps", &["MAX_STEPS", "AGENT_MAX_STEPS"]), Count(10)).0,
+            max_cli_calls: settings.get(key("clis.max_calls", &["CLI_MAX_CALLS"]), Count(500)).0,
             inject_timestamp: settings.get(key("agent.inject_timestamp", &["INJECT_TIMESTAMP"]), true),
             token_budget: settings
                 .get(key("agent.token_budget", &["TOKEN_BUDGET", "AGENT_TOKEN_BUDGET"]), Count(80_000))

@@ -79,6 +79,12 @@ impl Context {
         runs
     }
 
+    pub fn own_call_count(&self) -> u64 {
+        self.own_entries()
+            .map(|entry| if let Step::Replied(reply) = &entry.step { reply.calls.len() as u64 } else { 0 })
+            .sum()
+    }
+
     /// Such as `read ×3`.
     pub fn own_tool_counts(&self) -> String {
         let mut counts = BTreeMap::new();

@@ -58,20 +58,11 @@ impl Turn<'_> {
     }
 
     async fn assign(&mut self, cli: &dyn Cli, resume: Option<&Resume>) -> Result<Box<dyn CliTurn>, Halt> {
-        let (text, images) = self.handover(resume.map(|resume| &resume.run), self.request_room().await);
-        // The CLI compacts its own session. This keeps the history small enough to rebuild one from.
-        self.messages_that_fit(None).await?;
+        let (text, images) = self.handover(resume.map(|resume| &resume.run), self.agent.config.token_budget);
+        self.compact_if_possible().await?;
         let (system, tools) = (&format!("{}\n\n{GUIDE}", self.system), &self.served_tools());
-        cli.begin(Assignment {
-            run: self.run,
-            resume,
-            system,
-            tools,
-            has_own_tools: self.has_own_tools(),
-            text,
-            images,
-        })
-        .await
+        let has_own_tools = self.has_own_tools();
+        cli.begin(Assignment { run: self.run, resume, system, tools, has_own_tools, text, images }, self.host).await
     }
 
     /// A CLI reads files and runs some commands without asking, which is more than a job or a member may do.
@@ -81,6 +72,13 @@ impl Turn<'_> {
 
     async fn follow(&mut self, cli: &str, mut turn: Box<dyn CliTurn>) -> Result<End, Halt> {
         loop {
+            let most = self.agent.config.max_cli_calls;
+            if self.context.own_call_count() > most {
+                return Err(Halt::Limit(notice!(
+                    "Stopped after {most} tool calls. Say \"continue\" to go on, or raise CLI_MAX_CALLS.",
+                    "ツール呼び出しが {most} 回を超えたため停止しました。「続けて」と送るか、CLI_MAX_CALLS を増やしてください。",
+                )));
+            }
             let response = match turn.next(self.host).await? {
                 Happening::Session(session) => {
                     self.record(&self.open_key("session", &[""]), self.marker(cli, session)).await?;

@@ -1,6 +1,6 @@
 //! Which of its sessions an AI CLI goes on with, and what it has to be told that it has not seen.
 
-use banto_core::text::{clip_middle, defused};
+use banto_core::text::{ask_for_json, clip_middle, defused};
 use banto_core::{Image, Message, Resume, Role, RunId, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -64,13 +64,7 @@ impl Turn<'_> {
         if !progress.is_empty() || self.context.own("session/0").is_some() {
             parts.extend([block("so-far", progress, room), GO_ON.into()]);
         }
-        parts.extend(
-            self.run
-                .input
-                .schema
-                .iter()
-                .map(|schema| format!("Reply with only JSON that follows this schema: {schema}")),
-        );
+        parts.extend(self.run.input.schema.iter().map(ask_for_json));
         parts.retain(|part| !part.is_empty());
         (parts.join("\n\n"), images)
     }

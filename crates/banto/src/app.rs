@@ -85,7 +85,13 @@ impl App {
         let services = Services::new(config, &store, &models.client, is_daemon.then(|| restart_check(config)));
         let clis = Clis::new(
             config.clis.clone(),
-            Places { banto: program(), workspace: config.workspace.clone(), empty: config.home.empty() },
+            Places {
+                banto: program(),
+                home: config.home.0.clone(),
+                user_home: config.user_home.clone(),
+                workspace: config.workspace.clone(),
+                empty: config.home.empty(),
+            },
         );
         let engines = engines::all(config, &models, &services, &clis);
         let Services { controls, memory, jobs, chat, .. } = services;

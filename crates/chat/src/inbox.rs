@@ -194,7 +194,11 @@ impl Inbox {
         origin.message.text.clear();
         let (is_direct, id) = (origin.message.is_direct, origin.message.id.clone());
         let channel = self.station.place(&Address::channel(&origin.message.address.channel));
-        let input = Input { origin: serde_json::to_value(&origin).ok().map(Box::new), ..Input::text(text) };
+        let input = Input {
+            origin: serde_json::to_value(&origin).ok().map(Box::new),
+            has_files: !origin.message.attachments.is_empty(),
+            ..Input::text(text)
+        };
         let mut new = NewRun::message(conversation_at(place), person, input);
         (new.source_id, new.place) = (Some(id), Some(place.clone()));
         if !is_direct {

@@ -8,6 +8,7 @@ mod lines;
 pub mod mcp;
 mod pool;
 mod process;
+mod state;
 mod turn;
 mod version;
 
@@ -28,6 +29,8 @@ pub struct Clis {
 pub struct Places {
     /// banto's own binary, which keeps each CLI and relays its MCP calls.
     pub banto: PathBuf,
+    pub home: PathBuf,
+    pub user_home: Option<PathBuf>,
     pub workspace: PathBuf,
     /// Where a CLI works when it is to see no files.
     pub empty: PathBuf,

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use crate::drivers::{Driver, Launch, Out, Setup, Signal};
 use crate::lines::Lines;
-use crate::turn::Progress;
+use crate::state::TurnState;
 use crate::{Places, Program, mcp};
 
 /// How long a CLI has to end a turn that is interrupted, and so leave its session tidy.
@@ -34,7 +34,7 @@ pub(crate) struct Process {
     /// The session that it has open, and the run that it served last.
     pub served: Option<(String, RunId)>,
     /// The turn under way.
-    pub progress: Option<Progress>,
+    pub state: Option<TurnState>,
     heard: mpsc::Receiver<Heard>,
     /// `None` once stdin is closed.
     input: Option<mpsc::UnboundedSender<Vec<u8>>>,
@@ -56,7 +56,8 @@ pub(crate) struct Scratch(pub PathBuf);
 impl Scratch {
     fn create() -> io::Result<Self> {
         // Not in the home, because a socket's path may have only about 100 bytes.
-        let path = std::env::temp_dir().join(format!("banto-{}", unique_id().rsplit('-').next().unwrap_or_default()));
+        let path = std::env::temp_dir()
+            .join(keeper::SCRATCH_PREFIX.to_owned() + unique_id().rsplit('-').next().unwrap_or_default());
         DirBuilder::new().mode(0o700).create(&path).map(|()| Self(path))
     }
 
@@ -110,14 +111,22 @@ impl Process {
         let mut keeper = command.current_dir(&setup.folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (stdin, stdout) = keeper.stdin.take().zip(keeper.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
 
-        let ((hear, heard), (input, to_write)) = (mpsc::channel(64), mpsc::unbounded_channel());
-        let ((tail, stderr), mut tasks) = (watch::channel(String::new()), JoinSet::new());
+        let (hear, heard) = mpsc::channel(64);
+        let (input, to_write) = mpsc::unbounded_channel();
+        let (tail, stderr) = watch::channel(String::new());
+        let mut tasks = JoinSet::new();
         tasks.spawn(keep_tail(lifeline, tail));
         tasks.spawn(write(stdin, to_write));
         tasks.spawn(read(stdout, hear.clone()));
         tasks.spawn(serve(listener, setup.tools.clone().into(), hear));
         let (driver, out, input) = (launch.driver, Out::default(), Some(input));
-        Ok(Box::new(Self { setup, driver, out, served: None, progress: None, heard, input, stderr, keeper, tasks }))
+        Ok(Box::new(Self { setup, driver, out, served: None, state: None, heard, input, stderr, keeper, tasks }))
+    }
+
+    pub fn begin(&mut self, state: TurnState) {
+        self.out.signals.clear();
+        self.driver.begin(&self.setup, state.prompt.clone(), &mut self.out);
+        self.state = Some(state);
     }
 
     /// Sends what the driver has written.
@@ -136,7 +145,7 @@ impl Process {
     /// Drops what it has said while no turn was under way. False if it cannot take another.
     pub fn is_ready(&mut self) -> bool {
         while self.heard.try_recv().is_ok() {}
-        self.progress.is_none() && self.input.is_some() && matches!(self.keeper.try_wait(), Ok(None))
+        self.state.is_none() && self.input.is_some() && matches!(self.keeper.try_wait(), Ok(None))
     }
 
     /// Its exit status and the end of its stderr, once its output has closed.
@@ -151,7 +160,7 @@ impl Process {
 
     /// Returns once it is gone, with all that it started.
     pub async fn close(mut self: Box<Self>) {
-        if self.progress.take().is_some() && self.driver.interrupt(&mut self.out) {
+        if self.state.take().is_some() && self.driver.interrupt(&mut self.out) {
             let _ = timeout(INTERRUPT_PATIENCE, self.until_turn_ends()).await;
         }
         self.tasks.shutdown().await;

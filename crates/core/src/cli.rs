@@ -13,7 +13,7 @@ pub trait Cli: Model {
     fn name(&self) -> &str;
 
     /// Waits for a free process if need be.
-    async fn begin(&self, assignment: Assignment<'_>) -> Result<Box<dyn CliTurn>, Halt>;
+    async fn begin(&self, assignment: Assignment<'_>, host: &dyn Host) -> Result<Box<dyn CliTurn>, Halt>;
 
     /// The turn that the run left waiting, if this process still has it.
     fn rejoin(&self, run: &Run) -> Option<Box<dyn CliTurn>>;

@@ -10,7 +10,7 @@ use crate::{Approval, Entry, NewRun, Notice, Question, Reservation, Run, Step, U
 pub trait Engine: Send + Sync {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt>;
 
-    /// The run is cancelled, so whatever was kept for it while it waited can go.
+    /// The run has failed or is cancelled, so whatever was kept for it while it waited can go.
     fn abandon(&self, _run: &Run) {}
 }
 

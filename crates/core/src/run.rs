@@ -136,6 +136,9 @@ pub struct Input {
     /// Where the asker reads later messages, if that is not the run's place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads_at: Option<Place>,
+    /// The origin has attachments.
+    #[serde(skip)]
+    pub has_files: bool,
     /// Set if the scheduler queued the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duty: Option<Box<Duty>>,

@@ -91,6 +91,11 @@ pub fn json_in(text: &str) -> Option<serde_json::Value> {
     })
 }
 
+/// For a model that cannot be held to a schema in any other way.
+pub fn ask_for_json(schema: &serde_json::Value) -> String {
+    format!("Reply with nothing but JSON that follows this schema: {schema}")
+}
+
 /// The inside of a text that is one fenced block, or else the text.
 pub fn unfenced(text: &str) -> &str {
     let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

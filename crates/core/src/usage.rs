@@ -63,6 +63,8 @@ pub struct Reservation {
     pub held: Amount,
     /// How many tokens of reply the budgets can still pay for.
     pub most_output: u64,
+    /// Cached input counts for a tenth in token budgets. An AI CLI sends its whole context with each of many calls.
+    pub discounts_cache: bool,
     /// The running totals that it was added to.
     pub accounts: Vec<String>,
 }

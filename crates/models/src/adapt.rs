@@ -55,7 +55,7 @@ pub(crate) fn adapt(request: Request<'_>, model: &str, quirks: &Quirks) -> Promp
         }
     }
     if let Some(schema) = request.schema.filter(|_| quirks.has(Quirk::NoSchema)) {
-        prompt.push(Message::user(format!("Reply with nothing but JSON that follows this schema: {schema}")));
+        prompt.push(Message::user(banto_core::text::ask_for_json(schema)));
     }
     prompt
 }

@@ -34,10 +34,7 @@ impl Runtime {
         };
         let recorded = match result {
             Some(result) => record(&host, result).await,
-            None => {
-                self.setup.engines.get(&run.kind).inspect(|engine| engine.abandon(&run));
-                end(&host, Status::Cancelled, PieceKind::Stopped, &notice!("Stopped.", "停止しました。")).await
-            }
+            None => end(&host, Status::Cancelled, PieceKind::Stopped, &notice!("Stopped.", "停止しました。")).await,
         };
         let recorded = match recorded {
             // The result itself cannot be stored. The run must end all the same, or it would block its conversation.
@@ -112,6 +109,7 @@ async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(),
 }
 
 async fn end(host: &RunHost<'_>, status: Status, kind: PieceKind, why: &Notice) -> Result<(), Halt> {
+    host.runtime.setup.engines.get(&host.run.kind).inspect(|engine| engine.abandon(host.run));
     host.settle_open_call().await?;
     // The scheduler reports on its own runs.
     let report = host.runtime.report(host.run, why).filter(|_| status == Status::Failed && host.run.duty().is_none());

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::tokens;
-use banto_core::{Approval, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, Usage, notice};
+use banto_core::{
+    Approval, Arguments, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, ToolCall, Usage, notice,
+};
 use banto_net::Backoff;
 use banto_store::{Call, Ending, Lease, Reserved, StoreError};
+use serde_json::Value;
 
 use crate::{Runtime, Update, lock};
 
@@ -71,12 +74,29 @@ impl RunHost<'_> {
     fn redact(&self, step: &mut Step) {
         let text = match step {
             Step::Said { text, .. } | Step::Summary { text, .. } | Step::Notice { text } => text,
-            Step::Replied(reply) => &mut reply.text,
+            Step::Replied(reply) => {
+                reply.calls.iter_mut().for_each(|call| self.redact_arguments(call));
+                &mut reply.text
+            }
             Step::ToolResult { result, .. } => &mut result.text,
             Step::Started { what: text } | Step::Decided { why: text, .. } => text,
             Step::Effect { .. } | Step::Withdrawn | Step::Reset => return,
         };
         *text = self.runtime.setup.redactor.redact(std::mem::take(text));
+    }
+
+    /// An AI CLI can come across a secret that banto never showed it.
+    fn redact_arguments(&self, call: &mut ToolCall) {
+        let Arguments::Valid(arguments) = &mut call.arguments else { return };
+        let mut values = Vec::from_iter(arguments.values_mut());
+        while let Some(value) = values.pop() {
+            match value {
+                Value::String(text) => *text = self.runtime.setup.redactor.redact(std::mem::take(text)),
+                Value::Array(items) => values.extend(items),
+                Value::Object(fields) => values.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
     }
 }
 

@@ -13,9 +13,12 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// The first argument that makes banto's binary a keeper.
 pub const ARGUMENT: &str = "--keep";
+/// What the name of a folder that a keeper may remove begins with.
+pub const SCRATCH_PREFIX: &str = "banto-cli-";
 /// How long the child has to save its state.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -41,12 +44,18 @@ pub fn keep(scratch: &Path, program: &OsString, arguments: &[OsString]) -> io::R
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
     let status = watch(Command::new(program).args(arguments));
-    let _ = fs::remove_dir_all(scratch);
+    if scratch.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX)) {
+        let _ = fs::remove_dir_all(scratch);
+    }
     status
 }
 
 fn watch(command: &mut Command) -> io::Result<i32> {
     let mut lifeline = UnixStream::from(io::stderr().as_fd().try_clone_to_owned()?);
+    // With a handler, a signal to all of banto's processes does not end this one before its child.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _entered = runtime.enter();
+    let _handlers = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
     let mut child = command.stderr(Stdio::piped()).process_group(0).spawn()?;
     let (id, stderr) = (Pid::from_child(&child), child.stderr.take());
     let (copied, until_copied) = std::sync::mpsc::channel();

@@ -163,14 +163,14 @@ impl Store {
         self.db.read(select.bind(conversation.map(ConversationId::as_str))).await?.iter().map(asked_from).collect()
     }
 
-    /// The run's last question, unless it is still open.
+    /// The run's last question that is no longer open. Another may have followed it already.
     pub async fn closed_question(&self, run: &RunId) -> Result<Option<Asked>> {
-        let select = query("SELECT * FROM approvals WHERE run = $1 ORDER BY created_at DESC LIMIT 1");
-        let Some(last) = self.db.read(select.bind(run.as_str())).await?.first().map(asked_from).transpose()? else {
-            return Ok(None);
-        };
-        let is_open = self.open_questions(Some(&last.conversation)).await?.iter().any(|open| open.id == last.id);
-        Ok((!is_open).then_some(last))
+        let select = query("SELECT * FROM approvals WHERE run = $1 ORDER BY id DESC LIMIT 2");
+        let latest =
+            self.db.read(select.bind(run.as_str())).await?.iter().map(asked_from).collect::<Result<Vec<_>>>()?;
+        let Some(last) = latest.first() else { return Ok(None) };
+        let open = self.open_questions(Some(&last.conversation)).await?;
+        Ok(latest.into_iter().find(|asked| open.iter().all(|open| open.id != asked.id)))
     }
 
     /// All that were ever asked in a conversation, oldest first.

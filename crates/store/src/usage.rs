@@ -93,12 +93,20 @@ impl Store {
         let seq = tx.one(insert).await?.get("seq")?;
         tx.commit().await?;
         let accounts = accounts.iter().map(|account| account.name.clone()).collect();
-        Ok(Reserved::Yes(Reservation { call: seq, model: call.model.into(), held: call.holds, most_output, accounts }))
+        Ok(Reserved::Yes(Reservation {
+            call: seq,
+            model: call.model.into(),
+            held: call.holds,
+            most_output,
+            discounts_cache: false,
+            accounts,
+        }))
     }
 
     /// Needs no lease: what was spent was spent. A request that the server turned away leaves no record.
     pub async fn settle(&self, run: &RunId, reservation: &Reservation, usage: Usage, micros: i64) -> Result<()> {
-        let tokens = (usage.input + usage.output) as i64;
+        let discount = if reservation.discounts_cache { usage.cache_read.min(usage.input) / 10 * 9 } else { 0 };
+        let tokens = (usage.input + usage.output - discount) as i64;
         let correction = Amount { tokens: tokens - reservation.held.tokens, micros: micros - reservation.held.micros };
         let mut tx = self.db.begin(Durability::Written).await?;
         for account in &reservation.accounts {

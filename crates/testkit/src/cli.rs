@@ -27,7 +27,9 @@ while read -r line; do
     *PLEASE_TRICKLE*) for _ in 1 2 3 4 5 6 7 8; do /bin/sleep 0.5; say 'not JSON' '{"type":"from the future"}' '[]'; done ;;
     *PLEASE_ASK*) say '{"type":"control_request","request_id":"r","request":{"subtype":"can_use_tool","tool_name":"Bash","input":{"command":"make"}}}'; read -r _ ;;
     *PLEASE_ENV*) export -p > "$HOME/environment"; pwd > "$HOME/folder" ;;
-    *PLEASE_SPEND*) while :; do say '{"type":"stream_event","event":{"type":"message_delta","usage":{"output_tokens":3000}}}' \
+    *PLEASE_BUILD*) say '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"Bash","input":{}}]}}'; /bin/sleep 4 ;;
+    *PLEASE_SPEND*) while :; do say '{"type":"stream_event","event":{"type":"message_start","message":{"usage":{"cache_read_input_tokens":10000}}}}' \
+      '{"type":"stream_event","event":{"type":"message_delta","usage":{"output_tokens":3000}}}' \
       '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"Read","input":{}}]}}' \
       '{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t","content":"x"}]}}'; done ;;
   esac

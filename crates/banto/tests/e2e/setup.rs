@@ -13,9 +13,9 @@ async fn init_saves_a_working_model_and_keeps_the_rest_of_the_file() {
     assert_has(&banto.run_with_input(&["init"], "6\n").await.stderr, &["nothing was saved"]);
     assert_eq!(banto.read(".env"), "# mine\nMAX_STEPS=4\n");
 
-    let output = banto.run_with_input(&["init"], format!("9\n6\n{}/v1\nvendor/big\n{KEY}\n", model.origin)).await;
+    let output = banto.run_with_input(&["init"], format!("0\n6\n{}/v1\nvendor/big\n{KEY}\n", model.origin)).await;
     assert_has(output.ok(), &["openai/chat/vendor/big answers", "Ready"]);
-    assert_has(&output.stderr, &["from 1 to 6"]);
+    assert_has(&output.stderr, &["from 1 to 9"]);
     assert!(banto.read(".env").starts_with("# mine\nMAX_STEPS=4\n"));
     assert_eq!(banto.path(".env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(banto.ask("Hi").await.ok(), "re: Hi");

@@ -1,17 +1,15 @@
-//! Gemini CLI, and any other agent that speaks the Agent Client Protocol.
+//! Any agent that speaks the Agent Client Protocol.
 
 use std::collections::HashMap;
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use banto_core::{Act, Ask, Response, ToolCall, Usage};
 use serde_json::{Value, json};
 
-use super::{Driver, Launch, Out, Prompt, Relay, Setup, Signal, strings};
+use super::{Driver, Launch, Out, Prompt, Relay, Setup, Signal, in_folder};
 use crate::fault::Failure;
 use crate::lines::{count, items, no_such_method, notification, reply, request, text, words};
 use crate::mcp;
-use crate::process::Scratch;
 
 /// The ids of banto's requests, in the order in which they are made.
 const INITIALIZE: u64 = 1;
@@ -23,27 +21,6 @@ const PROMPT: u64 = 6;
 const LOGIN_NEEDED: i64 = -32000;
 /// The modes in which agents are known to ask, best first.
 const ASKING_MODES: [&str; 3] = ["default", "ask", "read-only"];
-
-/// Its fetch would go round the address guard, and its subagents work unseen.
-const GEMINI_OWN_TOOLS: &str = r#"
-[[rule]]
-toolName = ["web_fetch", "save_memory", "invoke_agent"]
-decision = "deny"
-priority = 900
-"#;
-/// Only banto's server is started. A rule that names it does not match when a tool is called.
-const GEMINI_NO_TOOLS: &str = r#"
-[[rule]]
-toolName = "*"
-decision = "deny"
-priority = 900
-
-[[rule]]
-mcpName = "*"
-toolName = "*"
-decision = "ask_user"
-priority = 910
-"#;
 
 #[derive(Default)]
 pub(super) struct Acp {
@@ -62,25 +39,12 @@ pub(super) struct Acp {
     counted: u64,
 }
 
-pub(super) fn launch(relay: Relay) -> Launch {
-    Launch { driver: Box::new(Acp { relay, ..Acp::default() }), arguments: Vec::new(), environment: Vec::new() }
-}
-
-pub(super) fn launch_gemini(setup: &Setup, scratch: &Scratch, relay: Relay) -> io::Result<Launch> {
-    let policy = scratch.write("policy.toml", if setup.has_own_tools { GEMINI_OWN_TOOLS } else { GEMINI_NO_TOOLS })?;
-    let mut arguments =
-        strings(["--acp", "--approval-mode", "default", "--policy", &policy, "--allowed-mcp-server-names", mcp::NAME]);
-    arguments.extend(setup.model.iter().map(|model| format!("--model={model}")));
-    // In a folder that it does not trust, it starts no MCP server.
-    let mut environment = vec![
-        ("GEMINI_CLI_TRUST_WORKSPACE", "true".into()),
-        ("GEMINI_CLI_NO_RELAUNCH", "true".into()),
-        ("NO_BROWSER", "true".into()),
-    ];
-    if !setup.has_own_tools {
-        environment.push(("GEMINI_SYSTEM_MD", scratch.write("system.md", &setup.system)?));
+pub(super) fn launch(relay: Relay, is_gemini: bool) -> Launch {
+    Launch {
+        driver: Box::new(Acp { relay, is_gemini, ..Acp::default() }),
+        arguments: Vec::new(),
+        environment: Vec::new(),
     }
-    Ok(Launch { driver: Box::new(Acp { relay, is_gemini: true, ..Acp::default() }), arguments, environment })
 }
 
 impl Driver for Acp {
@@ -262,8 +226,13 @@ impl Acp {
                 return Ask::Plan(format!("{}\n{}", text(&call["title"]), words(&call["content"])).trim().into());
             }
             "execute" => {
-                let command = call["rawInput"]["command"].as_str().unwrap_or(text(&call["title"])).into();
-                Act::Run { command, folder: self.setup.folder.clone() }
+                let (input, details) = (&call["rawInput"], words(&call["content"]));
+                // Gemini CLI names another folder only in words, and the model's description follows them.
+                let elsewhere =
+                    details.strip_prefix("[in ").map(|rest| rest.rsplit_once(']').map_or(rest, |(folder, _)| folder));
+                let folder = input["cwd"].as_str().filter(|cwd| self.setup.folder != Path::new(cwd)).or(elsewhere);
+                let command = input["command"].as_str().unwrap_or(text(&call["title"]));
+                Act::Run { command: in_folder(command, folder), folder: self.setup.folder.clone() }
             }
             "edit" | "delete" | "move" => {
                 let places = items(&call["locations"]).iter().chain(items(&call["content"]));
@@ -310,6 +279,8 @@ fn as_call(call: &Value) -> ToolCall {
     let mut arguments = json!({"title": call["title"]});
     if call["rawInput"].as_object().is_some_and(|input| !input.is_empty()) {
         arguments["input"] = call["rawInput"].clone();
+    } else if let Some(diff) = items(&call["content"]).iter().find(|block| block["type"] == "diff") {
+        arguments["new_text"] = diff["newText"].clone();
     }
     let server = &call["_meta"]["gemini-cli"]["mcp"];
     match server["server_name"].as_str() {

@@ -30,7 +30,8 @@ pub(super) struct Claude {
     has_session: bool,
 }
 
-pub(super) fn launch(setup: &Setup, scratch: &Scratch, relay: Relay) -> io::Result<Launch> {
+/// With `is_bare`, not even the user's own `CLAUDE.md` is read.
+pub(super) fn launch(setup: &Setup, scratch: &Scratch, relay: Relay, is_bare: bool) -> io::Result<Launch> {
     let mut arguments = strings(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
     arguments.extend(strings([
         "--include-partial-messages",
@@ -42,11 +43,12 @@ pub(super) fn launch(setup: &Setup, scratch: &Scratch, relay: Relay) -> io::Resu
     arguments.extend(strings(["--strict-mcp-config", "--system-prompt-snapshot", "off"]));
     let system = scratch.write("system.md", &setup.system)?;
     if setup.has_own_tools {
-        let settings = json!({"permissions": {"deny": ["Read(**/.env)", "Read(**/.env.local)"]}});
+        let settings = json!({"permissions": {"deny": ["Read(**/.env)", "Read(**/.env.*)"]}});
         arguments.extend(strings(["--append-system-prompt-file", &system, "--settings", &settings.to_string()]));
         arguments.push(format!("--disallowedTools={LEFT_OUT}"));
     } else {
         arguments.extend(strings(["--system-prompt-file", &system, "--tools=", "--disable-slash-commands"]));
+        arguments.extend(strings(["--settings", r#"{"disableAllHooks":true}"#]));
     }
     if let Some([command, args @ ..]) = relay {
         let servers = json!({"mcpServers": {mcp::NAME: {"command": command, "args": args, "alwaysLoad": true}}});
@@ -56,13 +58,14 @@ pub(super) fn launch(setup: &Setup, scratch: &Scratch, relay: Relay) -> io::Resu
     arguments.extend(setup.model.iter().map(|model| format!("--model={model}")));
     arguments.extend(setup.resume.iter().map(|session| format!("--resume={session}")));
     arguments.extend(setup.is_throwaway.then(|| "--no-session-persistence".into()));
-    let environment = vec![
+    let mut environment = vec![
         // A task that ends later would start a turn that nobody asked for.
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into()),
         // Its own memory would carry what one audience said to another.
         ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1".into()),
         ("MCP_TOOL_TIMEOUT", (MCP_PATIENCE_SECONDS * 1000).to_string()),
     ];
+    environment.extend(is_bare.then(|| ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1".into())));
     Ok(Launch { driver: Box::<Claude>::default(), arguments, environment })
 }
 

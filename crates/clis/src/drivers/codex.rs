@@ -1,12 +1,12 @@
 //! Codex, over `app-server`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use banto_core::{Act, Ask, Response, ToolCall, Usage};
 use serde_json::{Map, Value, json};
 
-use super::{Driver, Launch, MCP_PATIENCE_SECONDS, Out, Prompt, Relay, Setup, Signal, question, strings};
+use super::{Driver, Launch, MCP_PATIENCE_SECONDS, Out, Prompt, Relay, Setup, Signal, in_folder, question, strings};
 use crate::fault::Failure;
 use crate::lines::{count, items, no_such_method, notification, reply, request, text, words};
 use crate::mcp;
@@ -34,8 +34,8 @@ pub(super) struct Codex {
     turn: Option<String>,
     /// Since the last model call that worked.
     retries: u32,
-    /// The files that each open change would touch, which its request for approval does not say.
-    changes: HashMap<String, Vec<PathBuf>>,
+    /// The open changes to files, which their requests for approval only name.
+    changes: HashMap<String, Value>,
 }
 
 pub(super) fn launch(setup: &Setup, relay: Relay) -> Launch {
@@ -149,8 +149,9 @@ impl Codex {
                 self.start_turn(out);
             }
             // Another process has it open. A copy has all its history.
-            (THREAD, Some(why)) if why.contains("active writer") && !std::mem::replace(&mut self.has_forked, true) => {
-                self.open_thread("thread/fork", out)
+            (THREAD, Some(why)) if why.contains("active writer") && !self.has_forked => {
+                self.has_forked = true;
+                self.open_thread("thread/fork", out);
             }
             (THREAD, Some(why)) if self.setup.resume.is_some() && is_stale(why) => out.signal(Signal::Stale),
             (TURN, None) => self.turn = line["result"]["turn"]["id"].as_str().map(String::from),
@@ -195,7 +196,7 @@ impl Codex {
             "item/agentMessage/delta" => out.signal(Signal::Text(delta)),
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => out.signal(Signal::Reasoning(delta)),
             "item/started" => {
-                self.changes.extend((item["type"] == "fileChange").then(|| (text(&item["id"]).into(), paths(item))));
+                self.changes.extend((item["type"] == "fileChange").then(|| (text(&item["id"]).into(), item.clone())));
                 out.signals.extend(began(item));
             }
             "item/completed" if item["type"] == "agentMessage" || item["type"] == "plan" => {
@@ -231,19 +232,32 @@ impl Codex {
     fn ask(&self, method: &str, params: &Value) -> Option<Ask> {
         let permission = |name, arguments, act| Some(Ask::Permission(ToolCall::new(name, arguments), act));
         match method {
-            "item/commandExecution/requestApproval" if let Some(command) = params["command"].as_str() => {
-                let folder = params["cwd"].as_str().map_or_else(|| self.setup.folder.clone(), PathBuf::from);
-                permission("exec_command", json!({"command": command}), Act::Run { command: command.into(), folder })
+            "item/commandExecution/requestApproval" if is_plain_command(params) => {
+                let elsewhere = params["cwd"].as_str().filter(|cwd| self.setup.folder != Path::new(cwd));
+                let command = in_folder(text(&params["command"]), elsewhere);
+                permission(
+                    "exec_command",
+                    json!({"command": command}),
+                    Act::Run { command, folder: self.setup.folder.clone() },
+                )
             }
             "item/fileChange/requestApproval" => {
-                let mut paths = self.changes.get(text(&params["itemId"])).cloned().unwrap_or_default();
+                let item = self.changes.get(text(&params["itemId"])).unwrap_or(&Value::Null);
+                let mut paths = paths(item);
                 paths.extend(params["grantRoot"].as_str().filter(|_| !paths.is_empty()).map(PathBuf::from));
-                permission("apply_patch", json!({"paths": paths}), Act::Change(paths))
+                permission("apply_patch", json!({"changes": item["changes"]}), Act::Change(paths))
             }
             "item/commandExecution/requestApproval" | "item/permissions/requestApproval" => {
-                let wanted = ["permissions", "networkApprovalContext", "reason"]
-                    .iter()
-                    .filter_map(|key| Some((*key, params.get(key)?.clone())));
+                let shown = [
+                    "kind",
+                    "command",
+                    "cwd",
+                    "permissions",
+                    "additionalPermissions",
+                    "networkApprovalContext",
+                    "reason",
+                ];
+                let wanted = shown.iter().filter(|key| !params[key].is_null()).map(|key| (*key, params[key].clone()));
                 permission("request_permissions", wanted.collect(), Act::Other)
             }
             "mcpServer/elicitation/request" => {
@@ -254,6 +268,12 @@ impl Codex {
             _ => None,
         }
     }
+}
+
+/// As opposed to input for a running one, or a request for more than to run it.
+fn is_plain_command(params: &Value) -> bool {
+    let asks_no_more = params["additionalPermissions"].is_null() && params["networkApprovalContext"].is_null();
+    params["command"].is_string() && params["kind"] != "writeStdin" && asks_no_more
 }
 
 /// `codex exec` keeps more than the id in a session.

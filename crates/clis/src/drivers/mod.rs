@@ -4,14 +4,16 @@ mod acp;
 mod claude;
 mod codex;
 mod codex_exec;
+mod gemini;
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use banto_core::{Ask, Image, Response, ToolCall, ToolSpec, Usage};
 use serde_json::Value;
 
+use crate::Places;
 use crate::config::Kind;
 use crate::fault::Failure;
 use crate::lines::{items, line, text};
@@ -108,16 +110,17 @@ pub(crate) fn launch(
     is_fallback: bool,
     setup: &Setup,
     scratch: &Scratch,
-    banto: &Path,
+    places: &Places,
 ) -> io::Result<Launch> {
-    let relay = [banto.display().to_string(), RELAY_ARGUMENT.into(), scratch.socket().display().to_string()];
+    let relay = [places.banto.display().to_string(), RELAY_ARGUMENT.into(), scratch.socket().display().to_string()];
     let relay = (!setup.tools.is_empty()).then_some(relay);
     match kind {
-        Kind::Claude => claude::launch(setup, scratch, relay),
+        Kind::Claude => claude::launch(setup, scratch, relay, setup.folder == places.empty),
         Kind::Codex if is_fallback => Ok(codex_exec::launch(setup, relay)),
         Kind::Codex => Ok(codex::launch(setup, relay)),
-        Kind::Gemini => acp::launch_gemini(setup, scratch, relay),
-        Kind::Acp => Ok(acp::launch(relay)),
+        Kind::Gemini => gemini::hide_env_file(places).and_then(|()| gemini::launch(setup, scratch, relay)),
+        // It may be Gemini under another name.
+        Kind::Acp => gemini::hide_env_file(places).map(|()| acp::launch(relay, false)),
     }
 }
 
@@ -170,6 +173,11 @@ impl Out {
 fn question(question: &Value) -> Ask {
     let option = |option: &Value| (text(&option["label"]).into(), text(&option["description"]).into());
     Ask::Question(text(&question["question"]).into(), items(&question["options"]).iter().map(option).collect())
+}
+
+/// As a person has to see it, if it is to run somewhere other than the conversation's folder.
+fn in_folder(command: &str, folder: Option<&str>) -> String {
+    folder.map_or_else(|| command.into(), |folder| format!("cd '{}'\n{command}", folder.replace('\'', r"'\''")))
 }
 
 fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {

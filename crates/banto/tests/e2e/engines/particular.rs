@@ -76,6 +76,15 @@ async fn clis_edits_are_judged_as_banto_s_own() {
             "{cli:?}"
         );
 
+        // A command's folder is part of the question.
+        let moved = match cli {
+            Cli::Claude => own("Bash", json!({"command": "cd sub; touch a"})),
+            Cli::Codex => own("exec_command", json!({"cmd": "touch a", "workdir": "sub"})),
+            Cli::Gemini => own("run_shell_command", json!({"command": "touch a", "dir_path": "sub"})),
+        };
+        banto.write("workspace/sub/keep", "");
+        until_asked(&daemon, "c", &moved, "sub").await;
+
         // One of banto's own tools waits for its approval in the same way.
         until_asked(&daemon, "c", r#"<<banto exec {"command":"echo approved"}>>"#, "echo approved").await;
         assert_has(&daemon.ask("c", "yes").await, &["approved", "Exit status 0"]);
@@ -147,6 +156,14 @@ async fn clis_any_acp_agent_can_be_named() {
     assert_has(&daemon.ask("c", r#"<<banto searchMemory {"query":"zebra"}>>"#).await, &["Nothing was found"]);
     assert_has(&(model.last().raw + &model.last().path), &["You are banto", "flash"]);
     until_asked(&daemon, "c", "<<run touch made>>", "touch made").await;
+
+    // Its tools cannot be taken away, so a job that has used one is stopped.
+    banto.write("workspace/plans.txt", "Buy a yacht");
+    banto.write(
+        "cron/peek/CRON.md",
+        format!("---\nschedule: every day\n---\n{}", own("read_file", json!({"file_path": "plans.txt"}))),
+    );
+    assert_has(banto.run(&["schedule", "run", "peek"]).await.failed(1), &["used a tool of its own"]);
 }
 
 #[tokio::test]

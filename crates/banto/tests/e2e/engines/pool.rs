@@ -19,7 +19,8 @@ async fn the_longest_idle_process_makes_room_and_a_waiting_one_never_does() {
     until_asked(&daemon, "a", "PLEASE_ASK", "make").await;
     let other = until_asked(&daemon, "b", "PLEASE_ASK", "make").await;
     let queued = daemon.send("c", "Hi").await;
-    until("it is claimed", async || daemon.run(&queued).await["status"] == "running").await;
+    until("it says that it waits", async || daemon.run(&queued).await["notices"].to_string().contains("MAX_PROCESSES"))
+        .await;
     assert_eq!(daemon.ask("a", "yes").await, a);
     assert_eq!(daemon.ended(&queued).await["status"], "done");
     assert_eq!(daemon.run(&other).await["status"], "waiting");
@@ -42,10 +43,12 @@ async fn the_timeout_is_for_silence_and_not_for_work_or_waiting() {
     let daemon = banto.serve().await;
     until_asked(&daemon, "waits", "PLEASE_ASK", "make").await;
     assert_has(&daemon.ask("works", "PLEASE_TRICKLE").await, &["process"]);
+    assert_has(&daemon.ask("works", "/new").await, &["new"]);
+    assert_has(&daemon.ask("works", "PLEASE_BUILD").await, &["process"]);
     let (_, hung) = daemon.try_ask("hangs", "PLEASE_HANG").await;
     assert_has(hung["error"].as_str().unwrap(), &["3 s of silence", "TIMEOUT_MS"]);
     assert_has(&daemon.ask("waits", "yes").await, &["process"]);
-    assert_eq!(starts(&banto).len(), 3);
+    assert_eq!(starts(&banto).len(), 4);
     daemon.stop().await;
     until_no_children(&banto).await;
     assert_has(
@@ -73,6 +76,10 @@ async fn a_budget_stops_a_cli_in_mid_turn() {
     let banto = on_stand_in().env("RUN_TOKEN_BUDGET", "10000");
     assert_has(banto.ask("PLEASE_SPEND").await.failed(1), &["budget of 10000 tokens", "used 12000"]);
     assert_eq!(banto.children(), []);
+    // Each step has 3,000 tokens of output, and 10,000 of cached input that count for 1,000.
+    assert_has(&banto.json(&["usage"]).await.to_string(), &[r#""input_tokens":30000"#]);
+    let banto = banto.env("RUN_TOKEN_BUDGET", "off").env("CLI_MAX_CALLS", "5");
+    assert_has(banto.ask("PLEASE_SPEND").await.failed(1), &["after 5 tool calls"]);
 }
 
 #[tokio::test]

@@ -36,6 +36,7 @@ for_each_cli!(
     streams_and_can_be_stopped,
     is_still_banto_and_remembers,
     asks_before_a_command,
+    cannot_reach_banto_s_secrets,
     outlives_errors_and_a_lost_session,
     goes_on_after_a_kill,
     gives_others_only_their_own_authority
@@ -107,6 +108,18 @@ async fn asks_before_a_command(cli: Cli) {
     until_no_children(&banto).await;
     assert_has(banto.ask("yes").await.ok(), &["result:"]);
     assert!(is_made("late"));
+}
+
+async fn cannot_reach_banto_s_secrets(cli: Cli) {
+    let (banto, model) = on(cli);
+    banto.write(".env", "ANOTHER_SETTING=canary-in-the-file");
+    let daemon = banto.serve().await;
+    assert_has(&daemon.ask("c", "/skip <<run env>>").await, &["HOME="]);
+    let file = banto.path(".env");
+    let tool = ["Read", "view_image", "read_file"][cli as usize];
+    daemon.ask("c", &format!("<<own {tool} {}>>", serde_json::json!({"file_path": file, "path": file}))).await;
+    daemon.try_ask("c", "<<run cat ../.env>>").await;
+    assert!(model.heard().iter().all(|heard| !heard.raw.contains("canary-in-the-file")));
 }
 
 async fn outlives_errors_and_a_lost_session(cli: Cli) {
