@@ -39,15 +39,15 @@ pub(super) struct Codex {
 }
 
 pub(super) fn launch(setup: &Setup, relay: Relay) -> Launch {
-    let arguments = [strings(["app-server"]), overrides(setup, relay)].concat();
+    let arguments = [strings(["app-server"]), overrides(setup.has_own_tools, relay)].concat();
     Launch { driver: Box::<Codex>::default(), arguments, environment: Vec::new() }
 }
 
 /// Settings in TOML, which reads JSON's strings and lists.
-pub(super) fn overrides(setup: &Setup, relay: Relay) -> Vec<String> {
-    let off = ALWAYS_OFF.iter().chain(OWN_TOOLS.iter().filter(|_| !setup.has_own_tools));
+pub(super) fn overrides(has_own_tools: bool, relay: Relay) -> Vec<String> {
+    let off = ALWAYS_OFF.iter().chain(OWN_TOOLS.iter().filter(|_| !has_own_tools));
     let mut settings = Vec::from_iter(off.map(|feature| format!("features.{feature}=false")));
-    settings.extend((!setup.has_own_tools).then(|| r#"web_search="disabled""#.into()));
+    settings.extend((!has_own_tools).then(|| r#"web_search="disabled""#.into()));
     if let Some([command, args @ ..]) = relay {
         // banto's own gate judges these calls.
         let server = json!({"command": command, "args": args, "required": true, "default_tools_approval_mode": "approve", "tool_timeout_sec": MCP_PATIENCE_SECONDS});
@@ -162,7 +162,7 @@ impl Codex {
 
     fn open_thread(&self, method: &str, out: &mut Out) {
         let Setup { model, folder, system, has_own_tools, is_throwaway, resume, .. } = &self.setup;
-        // With `untrusted`, it asks before every edit, and before every command but a few that only read.
+        // With `untrusted`, it asks before every edit and every command.
         let mut params = json!({
             "cwd": folder.to_string_lossy(), "model": model, "approvalPolicy": "untrusted", "approvalsReviewer": "user",
             "sandbox": if *has_own_tools { "workspace-write" } else { "read-only" },

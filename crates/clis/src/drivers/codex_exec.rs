@@ -1,5 +1,5 @@
-//! Codex, over `exec --json`: one process for each turn. It cannot ask, so it is kept to reading, and changes things with
-//! banto's tools.
+//! Codex, over `exec --json`: one process for each turn. It cannot ask, and its sandbox would let a command read banto's
+//! keys, so it works with banto's tools alone.
 
 use banto_core::{Response, Usage};
 use serde_json::Value;
@@ -8,9 +8,6 @@ use super::codex::{began, ended, is_stale, overrides, thread_of};
 use super::{Driver, Launch, Out, Prompt, Relay, Setup, Signal, strings};
 use crate::fault::Failure;
 use crate::lines::{count, text};
-
-const NOTE: &str =
-    "Your own tools can only read. To change files or run other commands, use banto's text_editor and exec.";
 
 /// Its session is the thread's id, and then the tokens so far, since it reports only their sum.
 #[derive(Default)]
@@ -29,7 +26,7 @@ pub(super) fn launch(setup: &Setup, relay: Relay) -> Launch {
         "-c",
         r#"approval_policy="never""#,
     ]);
-    arguments.extend(overrides(setup, relay));
+    arguments.extend(overrides(false, relay));
     arguments.extend(setup.model.iter().map(|model| format!("--model={model}")));
     arguments.extend(setup.resume.iter().flat_map(|session| strings(["resume", thread_of(session)])));
     arguments.push("-".into());
@@ -40,7 +37,6 @@ impl Driver for CodexExec {
     fn begin(&mut self, setup: &Setup, prompt: Prompt, out: &mut Out) {
         self.resumed = setup.resume.clone().unwrap_or_default();
         let mut blocks = prompt.blocks(Some(&setup.system));
-        blocks.extend(setup.has_own_tools.then(|| format!("[{NOTE}]")));
         blocks.extend(
             (!prompt.images.is_empty())
                 .then(|| "[The message has images, which cannot be shown to you. Say so.]".into()),

@@ -139,8 +139,7 @@ async fn clis_codex_is_shared_by_two_processes_and_falls_back_to_exec() {
     let run = banto.json(&["ask", "--conversation", "c", "<<say Four>>"]).await;
     assert_eq!((&run["reply"], &run["usage"]["input_tokens"]), (&"Four".into(), &100.into()));
     assert!(model.last().raw.contains("Mango") && !model.last().raw.contains("Person: "));
-    banto.ask("<<run touch made>>").await.ok();
-    assert!(!banto.path("workspace/made").exists());
+    assert!(!model.last().tools.contains(&"exec_command".into()));
     std::fs::remove_dir_all(banto.user_home().join(Cli::Codex.sessions())).unwrap();
     banto.ask("<<say Five>>").await.ok();
     assert_has(&model.last().said, &["Person: Mango"]);

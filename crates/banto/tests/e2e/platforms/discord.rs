@@ -159,7 +159,10 @@ async fn commands_are_registered_only_when_they_have_changed() {
     until("the skills are registered", async || bot.chat.count(write) == 2).await;
     let commands = bot.chat.state().gateway.commands.clone();
     let names = Vec::from_iter(commands.iter().map(|command| command["name"].as_str().unwrap())).join(" ");
-    assert_eq!(names, "delete deploy help my-skill new restart schedule settings skill skills skip status stop usage");
+    assert_eq!(
+        names,
+        "backend delete deploy diff help model my-skill new project restart schedule settings skill skills skip status stop usage"
+    );
     assert_eq!(commands[1]["description"], "A skill for admins");
 
     let typing = json!({"name": "skill", "options": [{"name": "name", "value": "LONG", "focused": true}]});
