@@ -4,6 +4,7 @@ mod bench;
 mod engines;
 mod memory;
 mod schedule;
+mod tasks;
 
 use std::path::Path;
 use std::process::Command;
@@ -18,7 +19,8 @@ async fn main() -> Result<()> {
         ["bench"] => bench::run(Path::new(&build_release()?)).await,
         ["bench", "schedule"] => schedule::run(Path::new(&build_release()?)).await,
         ["bench", "engines"] => engines::run(Path::new(&build_release()?)).await,
-        _ => bail!("usage: cargo xtask bench [schedule|engines]"),
+        ["bench", "tasks"] => tasks::run(Path::new(&build_release()?)).await,
+        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks]"),
     }
 }
 

@@ -46,7 +46,8 @@ impl Exchange {
 impl Context {
     /// In a shared channel, what was read for an admin is not there for the next person to ask about.
     pub fn new(run: &Run, mut entries: Vec<Entry>) -> Self {
-        for entry in entries.iter_mut().filter(|entry| !run.person.is_admin() && entry.run != run.id) {
+        let sees_all = run.person.is_admin() || run.duty().is_some_and(|duty| duty.has_checkout);
+        for entry in entries.iter_mut().filter(|entry| !sees_all && entry.run != run.id) {
             match &mut entry.step {
                 Step::ToolResult { result: ToolResult { text, images, .. }, origin: Origin { private, .. } }
                 | Step::Said { text, images, private, .. }

@@ -73,6 +73,10 @@ fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Con
     let has_nothing_to_leak = is_public || !situation.holds_private;
     match concern {
         Concern::SendsOutward => true,
+        // The operator has chosen these for coding tasks.
+        Concern::Network { granted: true, .. } | Concern::Unsandboxed { why: Unconfined::Chosen, .. } => {
+            duty.has_checkout
+        }
         // A new job's text could carry private data anywhere that the job can post or fetch.
         Concern::ChangesJobs => has_nothing_to_leak,
         // The default tools do not go so far as to carry a DM's memories to a channel.

@@ -20,6 +20,8 @@ Never say that you did something unless a tool result shows it.";
 pub struct Prompt {
     /// The folder with `AGENT.md` and `RULES.md`.
     pub home: PathBuf,
+    /// Stands in for both, where neither the persona nor its rules belong.
+    pub role: Option<&'static str>,
     /// More instructions, which come after the rules.
     pub extra: Vec<String>,
     pub zone: TimeZone,
@@ -29,10 +31,13 @@ pub struct Prompt {
 impl Prompt {
     /// Reads the files anew, so an edit applies from the next run on.
     pub fn system(&self, catalogues: &[String]) -> Result<String, Notice> {
-        let persona = self.read("AGENT.md")?.unwrap_or_else(|| DEFAULT_PERSONA.into());
+        let (persona, rules) = match self.role {
+            Some(role) => (role.into(), None),
+            None => (self.read("AGENT.md")?.unwrap_or_else(|| DEFAULT_PERSONA.into()), self.read("RULES.md")?),
+        };
         let parts: Vec<String> = [persona, GROUND_RULES.into()]
             .into_iter()
-            .chain(self.read("RULES.md")?)
+            .chain(rules)
             .chain(self.extra.iter().cloned())
             .chain(catalogues.iter().cloned())
             .collect();

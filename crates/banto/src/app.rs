@@ -7,6 +7,7 @@ use banto_agent::{Prompt, Toolbox};
 use banto_chat::{Chat, Parts, Service};
 use banto_clis::{Clis, Places};
 use banto_core::Embedder;
+use banto_forge::Tasks;
 use banto_memory::Memory;
 use banto_models::Embeddings;
 use banto_net::Client;
@@ -27,6 +28,7 @@ pub struct Services {
     pub controls: Arc<Controls>,
     pub memory: Arc<Memory>,
     pub jobs: Arc<Jobs>,
+    pub tasks: Arc<Tasks>,
     pub chat: Option<Arc<Chat>>,
     pub tools: Toolbox,
 }
@@ -47,6 +49,21 @@ impl Services {
         let of_chat = chat.as_ref().map(Chat::tools).unwrap_or_default();
         let mut tools = [config.tools.tools(&workspace, client), memory.tools(), of_chat].concat();
         let servers = config.tools.mcp_servers(&workspace, client);
+        let tasks = Tasks::new(
+            &config.tasks,
+            banto_forge::Parts {
+                store: store.clone(),
+                client: client.clone(),
+                folder: config.home.tasks(),
+                tools: config.tools.clone(),
+                servers: servers.clone(),
+                workspace: workspace.clone(),
+                redactor: config.redactor.clone(),
+                lang: config.lang,
+                zone: config.zone.clone(),
+            },
+        );
+        tools.extend(tasks.tool());
         let (tools_so_far, names) = (tools.clone(), OnceLock::new());
         let surroundings =
             Configured { chat: config.chat.clone(), tools: tools_so_far, names, servers: servers.clone() };
@@ -62,7 +79,7 @@ impl Services {
         });
         tools.push(jobs.tool());
         let tools = Toolbox { tools, shelves: vec![Arc::new(Skills::new(workspace)), Arc::new(servers)] };
-        Self { controls, memory, jobs, chat, tools }
+        Self { controls, memory, jobs, tasks, chat, tools }
     }
 }
 
@@ -72,6 +89,7 @@ pub struct App {
     pub controls: Arc<Controls>,
     pub memory: Arc<Memory>,
     pub jobs: Arc<Jobs>,
+    pub tasks: Arc<Tasks>,
     pub chat: Option<Service>,
     clis: Arc<Clis>,
     scope: Scope,
@@ -94,7 +112,7 @@ impl App {
             },
         );
         let engines = engines::all(config, &models, &services, &clis);
-        let Services { controls, memory, jobs, chat, .. } = services;
+        let Services { controls, memory, jobs, tasks, chat, .. } = services;
         let setup = Setup {
             store,
             config: config.runtime.clone(),
@@ -121,7 +139,7 @@ impl App {
         let chat = chat.filter(|_| is_daemon).map(|chat| Service::start(&chat, &runtime));
         let (stop, stopped) = oneshot::channel();
         let worker = tokio::spawn(runtime.clone().work(async { stopped.await.unwrap_or_default() }));
-        Ok(Self { runtime, controls, memory, jobs, chat, clis, scope, stop, worker })
+        Ok(Self { runtime, controls, memory, jobs, tasks, chat, clis, scope, stop, worker })
     }
 
     /// Gives runs and then their messages a moment to finish, hands the rest back, and closes the database.
@@ -135,7 +153,7 @@ impl App {
         self.clis.close().await;
         self.runtime.leave().await;
         match self.scope {
-            Scope::Everything => self.runtime.store().close().await,
+            Scope::Everything | Scope::Tasks => self.runtime.store().close().await,
             Scope::Own | Scope::OwnAndUpkeep => self.runtime.store().close_quickly().await,
         }
     }
@@ -172,12 +190,20 @@ pub fn program() -> PathBuf {
 pub fn workspace(config: &Config) -> Workspace {
     let (root, home) = (config.workspace.clone(), config.home.0.clone());
     let private = vec![config.home.env_file(), std::path::absolute(&config.file).unwrap_or_default()];
-    Workspace { root, home, private, user_home: config.user_home.clone(), redactor: config.redactor.clone() }
+    Workspace {
+        root,
+        home,
+        private,
+        user_home: config.user_home.clone(),
+        redactor: config.redactor.clone(),
+        is_checkout: false,
+    }
 }
 
 pub fn prompt(config: &Config) -> Prompt {
     Prompt {
         home: config.home.0.clone(),
+        role: None,
         extra: Vec::new(),
         zone: config.zone.clone(),
         redactor: config.redactor.clone(),

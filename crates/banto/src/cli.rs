@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{MemoryCommand, People, ScheduleCommand};
+use crate::commands::{MemoryCommand, People, ScheduleCommand, TasksCommand};
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -40,7 +40,7 @@ pub enum Command {
     Chat(Chat),
     /// Ask one thing; only the reply goes to stdout
     Ask(Ask),
-    /// Run the daemon: Discord, Slack, the scheduler and the HTTP API
+    /// Run the daemon: Discord, Slack, the scheduler, coding tasks and the HTTP API
     Serve(Serve),
     /// Set up a model, Discord or Slack, and save that in the home
     Init(Init),
@@ -68,6 +68,9 @@ pub enum Command {
     /// Add, list and run reminders and jobs, and see what happened each time
     #[command(subcommand)]
     Schedule(ScheduleCommand),
+    /// Turn labelled issues into pull requests, and look after those tasks
+    #[command(subcommand)]
+    Tasks(TasksCommand),
     /// List, show and check skills
     #[command(subcommand)]
     Skills(SkillsCommand),
@@ -147,7 +150,7 @@ pub enum Runs {
         /// How many
         #[arg(long, default_value_t = 20, value_name = "N")]
         limit: u32,
-        /// Also those that keep memory up to date, and the scheduler's reports
+        /// Also those that keep memory up to date, reports and polls
         #[arg(long)]
         all: bool,
         #[command(flatten)]
@@ -174,7 +177,7 @@ pub struct Logs {
     /// Go on showing steps as they happen
     #[arg(long, short)]
     pub follow: bool,
-    /// Also the runs that keep memory up to date, and the scheduler's reports
+    /// Also the runs that keep memory up to date, reports and polls
     #[arg(long)]
     pub all: bool,
     /// Print one JSON object a line, with nothing shortened

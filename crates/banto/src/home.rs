@@ -35,6 +35,11 @@ impl Home {
         self.0.join("empty")
     }
 
+    /// Each coding task's checkout lies in it.
+    pub fn tasks(&self) -> PathBuf {
+        self.0.join("tasks")
+    }
+
     pub fn locks(&self) -> PathBuf {
         self.0.join("workers")
     }

@@ -107,7 +107,9 @@ impl Process {
         let (mut command, lifeline) =
             keeper::command(banto, &scratch.0, &Vec::from_iter([binary.into()].into_iter().chain(arguments)))?;
         command.env_clear().env("PATH", path).envs(launch.environment);
-        command.envs(program.environment.iter().map(|(name, value)| (name, value.expose())));
+        // It is there for the CLI's own commands.
+        let environment = program.environment.iter().filter(|(name, _)| setup.has_own_tools || name != "GH_TOKEN");
+        command.envs(environment.map(|(name, value)| (name, value.expose())));
         let mut keeper = command.current_dir(&setup.folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (stdin, stdout) = keeper.stdin.take().zip(keeper.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
 

@@ -20,6 +20,8 @@ pub struct Duty {
     pub note: String,
     /// The run's person is notified of its result.
     pub pings: bool,
+    /// It works in a checkout and a conversation of its own, so all that its tools read came from the repository.
+    pub has_checkout: bool,
 }
 
 impl Duty {

@@ -50,6 +50,8 @@ pub enum Outcome {
     },
     /// Gives the worker up until this Unix millisecond. The asker's next message answers or supersedes the run.
     Wait { until: i64 },
+    /// Gives the worker up until something wakes the run.
+    Pause,
 }
 
 impl Outcome {

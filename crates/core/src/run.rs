@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ConversationId, Duty, Image, PersonId, Place, RunId};
+use crate::{Amount, ConversationId, Duty, Image, PersonId, Place, RunId};
 
 /// What a source of work hands to the runtime.
 #[derive(Clone, Debug)]
@@ -111,6 +111,21 @@ impl RunKind {
     pub fn schedule() -> Self {
         Self("schedule".into())
     }
+
+    /// A message that needs no model, and is delivered as it is.
+    pub fn report() -> Self {
+        Self("report".into())
+    }
+
+    /// Looks at the forges for work.
+    pub fn poll() -> Self {
+        Self("poll".into())
+    }
+
+    /// A coding task.
+    pub fn task() -> Self {
+        Self("task".into())
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -142,6 +157,9 @@ pub struct Input {
     /// Set if the scheduler queued the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duty: Option<Box<Duty>>,
+    /// A coding task's, in place of the budget for one run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Amount>,
 }
 
 impl Input {

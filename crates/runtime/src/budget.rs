@@ -38,6 +38,7 @@ pub(crate) enum Pool {
     Day,
     Guests,
     Job,
+    Task,
 }
 
 impl Budgets {
@@ -107,9 +108,10 @@ impl Budgets {
     /// The totals that a run's calls count towards.
     pub(crate) fn accounts(&self, run: &Run, day: &str) -> Vec<(Pool, Account)> {
         let daily = self.day.limit();
+        let (pool, limit) = run.input.budget.map_or((Pool::Run, self.run.limit()), |limit| (Pool::Task, limit));
         let mut accounts = vec![
             (Pool::Day, Account { name: day_account(day), limit: daily }),
-            (Pool::Run, Account { name: format!("run:{}", run.id), limit: self.run.limit() }),
+            (pool, Account { name: format!("run:{}", run.id), limit }),
         ];
         if run.person.role == Role::Guest {
             let limit = Amount { tokens: daily.tokens / GUEST_SHARE, micros: daily.micros / GUEST_SHARE };
@@ -171,6 +173,10 @@ impl Pool {
             Self::Job => notice!(
                 "This job has reached its budget of {limit} a day: {spent} used, and the next call needs about {needs}. Run it less often, or raise its `budget`.",
                 "このジョブの 1 日の予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。実行回数を減らすか、ジョブの `budget` を増やしてください。",
+            ),
+            Self::Task => notice!(
+                "This task has reached its budget of {limit}: it has used {spent}, and the next call needs about {needs}. Split the issue, or raise TASK_{unit}_BUDGET.",
+                "このタスクの予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。Issue を分けるか、TASK_{unit}_BUDGET を増やしてください。",
             ),
             Self::Guests => notice!(
                 "Today's budget for guests is used up. It starts again at midnight.",

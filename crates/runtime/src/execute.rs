@@ -96,6 +96,7 @@ async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(),
             Ok(())
         }
         Ok(Outcome::Wait { until }) => host.persist(|| runtime.store().put_back(lease, Status::Waiting, until)).await,
+        Ok(Outcome::Pause) => host.persist(|| runtime.store().put_back(lease, Status::Paused, 0)).await,
         Err(Halt::Outage(why)) if run.lane == Lane::Background && now - run.created_at < OUTAGE_PATIENCE_MS => {
             let waiting = notice!("banto will keep trying for up to a day.", "最長 1 日、再試行を続けます。");
             host.notify("outage", why.then(&waiting)).await?;

@@ -67,6 +67,14 @@ pub enum Scope {
     Own,
     /// The same, and the evaluator's runs, for a terminal that stays open.
     OwnAndUpkeep,
+    /// Coding tasks, whoever queued them, and nothing else.
+    Tasks,
+}
+
+impl Scope {
+    pub fn task_kinds() -> [RunKind; 3] {
+        [RunKind::poll(), RunKind::task(), RunKind::report()]
+    }
 }
 
 pub struct Setup {
@@ -130,7 +138,7 @@ impl Runtime {
 
     /// This process, if it keeps the runs that it accepts for itself.
     pub fn owner(&self) -> Option<&WorkerId> {
-        (self.setup.scope != Scope::Everything).then_some(&self.id)
+        matches!(self.setup.scope, Scope::Own | Scope::OwnAndUpkeep).then_some(&self.id)
     }
 
     /// Call it after storing runs by another way than [`Runtime::accept`], so that they start at once.

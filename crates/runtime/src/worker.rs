@@ -122,13 +122,16 @@ impl Runtime {
     }
 
     async fn claim_into(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> Result<(), StoreError> {
-        let kinds: Vec<RunKind> = self.setup.engines.keys().cloned().chain([Command::kind()]).collect();
         let (scope, evaluate) = (self.setup.scope, RunKind::evaluate());
+        let kinds: Vec<RunKind> = match scope {
+            Scope::Tasks => Scope::task_kinds().into(),
+            _ => self.setup.engines.keys().cloned().chain([Command::kind()]).collect(),
+        };
         let upkeep = lock(&self.active).values().filter(|active| active.is_upkeep).count();
         let claim = Claim {
             worker: &self.id,
             kinds: &kinds,
-            own_only: scope != Scope::Everything,
+            own_only: self.owner().is_some(),
             also: (scope == Scope::OwnAndUpkeep).then_some(&evaluate),
             limit: (self.setup.config.max_concurrent_runs + upkeep).saturating_sub(tasks.len()),
             upkeep_limit: UPKEEP_WORKERS.saturating_sub(upkeep),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use banto_core::Secret;
 use banto_core::settings::{Seconds, Settings, Value, key};
 
 #[derive(Clone, Debug)]
@@ -12,10 +13,26 @@ pub struct SandboxConfig {
     /// A command that asks for the network gets it without approval, unless its run is marked.
     pub network: bool,
     pub timeout: Duration,
-    pub(crate) image: String,
+    pub image: String,
     pub(crate) readable: Vec<PathBuf>,
     /// The proxy and CA settings, for commands that have the network.
     pub network_environment: Vec<(String, String)>,
+    pub tenancy: Option<Tenancy>,
+}
+
+/// What all the commands of one coding task share.
+#[derive(Clone, Debug)]
+pub struct Tenancy {
+    /// Its containers carry this, so that those left by a crash can be found.
+    pub label: String,
+    /// `HOME`, which lasts from one command to the next.
+    pub home: PathBuf,
+    /// Runs before each command.
+    pub prelude: &'static str,
+    pub environment: Vec<(String, Secret)>,
+    /// Only containers are held to these.
+    pub cpus: f64,
+    pub memory: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +54,7 @@ impl SandboxConfig {
             image: settings.get(key("sandbox.image", &["SANDBOX_IMAGE"]), "debian:stable-slim".into()),
             readable: settings.paths(key("sandbox.readable", &["SANDBOX_READABLE"])),
             network_environment: Vec::new(),
+            tenancy: None,
         }
     }
 
@@ -49,6 +67,10 @@ impl SandboxConfig {
 }
 
 impl Backend {
+    pub fn is_container(self) -> bool {
+        matches!(self, Self::Docker | Self::Podman)
+    }
+
     const NAMES: [(Self, &str); 6] = [
         (Self::Auto, "auto"),
         (Self::Bubblewrap, "bubblewrap"),
@@ -71,5 +93,24 @@ impl Value for Backend {
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl Tenancy {
+    pub(crate) fn variables(&self, backend: Backend) -> Vec<(String, String)> {
+        let own = self.environment.iter().map(|(name, value)| (name.clone(), value.expose().into()));
+        // Version managers look for their toolchains below HOME, unless they are told otherwise.
+        let managers = [
+            ("RUSTUP_HOME", ".rustup"),
+            ("VOLTA_HOME", ".volta"),
+            ("ASDF_DATA_DIR", ".asdf"),
+            ("MISE_DATA_DIR", ".local/share/mise"),
+        ];
+        let found = managers.into_iter().filter_map(|(name, folder)| Some((name, std::env::home_dir()?.join(folder))));
+        let paths = found
+            .filter(|(_, path)| path.exists())
+            .chain([("HOME", self.home.clone())])
+            .filter(|_| !backend.is_container());
+        paths.map(|(name, path)| (name.into(), path.display().to_string())).chain(own).collect()
     }
 }

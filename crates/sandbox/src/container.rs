@@ -8,7 +8,9 @@ use rustix::process::{getgid, getuid};
 use tokio::process::Command;
 
 use crate::mounts::{Access, Mount};
-use crate::{Backend, Job, SandboxConfig, trusted_path};
+use crate::{Backend, Job, Sandbox, SandboxConfig, Tenancy, trusted_path};
+
+const LABEL: &str = "banto.task";
 
 /// Removes the container when it is dropped, because ending the client does not end it.
 pub struct Container {
@@ -31,17 +33,16 @@ pub fn command(backend: Backend, config: &SandboxConfig, job: &Job, mounts: &[Mo
         workspace: job.bounds.workspace.clone(),
     };
     let mut command = Command::new(&container.engine);
-    command.args([
-        "run",
-        "--rm",
-        "--name",
-        &container.name,
-        "--read-only",
-        "--tmpfs",
-        "/tmp:exec",
-        "--env",
-        "HOME=/tmp",
-    ]);
+    command.args(["run", "--rm", "--name", &container.name, "--read-only", "--tmpfs", "/tmp:exec"]);
+    match &config.tenancy {
+        None => command.arg("--env=HOME=/tmp"),
+        Some(Tenancy { label, home, cpus, memory, .. }) => {
+            // Docker refuses more cores than there are.
+            let cpus = cpus.min(std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64));
+            command.args([format!("--env=HOME={}", home.display()), format!("--label={LABEL}={label}")]);
+            command.args([format!("--cpus={cpus}"), format!("--memory={memory}"), format!("--memory-swap={memory}")])
+        }
+    };
     command.args(["--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-limit", "2048"]);
     match backend {
         Backend::Podman => command.arg("--userns=keep-id"),
@@ -76,5 +77,45 @@ impl Drop for Container {
         let mut remove = Command::new(&self.engine);
         remove.args(["rm", "--force", &self.name]).env_clear().envs(client_environment(&self.workspace));
         let _ = remove.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
+}
+
+impl Sandbox {
+    /// Removes the tenancy's containers, which outlive a banto that is killed.
+    pub async fn sweep(&self) {
+        let Some(Tenancy { label, .. }) = self.config.tenancy.as_ref().filter(|_| self.config.backend.is_container())
+        else {
+            return;
+        };
+        let found = self.engine(&["ps", "--all", "--quiet", &format!("--filter=label={LABEL}={label}")], "").await;
+        for id in found.unwrap_or_default().split_whitespace() {
+            let _ = self.engine(&["rm", "--force", id], "").await;
+        }
+    }
+
+    /// Builds the image unless it is there already.
+    pub async fn build_image(&self, dockerfile: &str) -> Result<(), String> {
+        let image = &self.config.image;
+        match self.engine(&["image", "inspect", "--format={{.Id}}", image], "").await {
+            Ok(_) => Ok(()),
+            Err(_) => self.engine(&["build", "--quiet", "--tag", image, "-"], dockerfile).await.map(drop),
+        }
+    }
+
+    async fn engine(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        let (engine, mut command) = (self.config.backend, Command::new(self.config.backend.to_string()));
+        let home = self.config.tenancy.as_ref().map_or(Path::new("/nonexistent"), |tenancy| &tenancy.home);
+        command
+            .args(arguments)
+            .env_clear()
+            .envs(client_environment(home))
+            .envs(self.config.network_environment.clone());
+        match crate::output(command, input.as_bytes(), self.config.timeout).await {
+            Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
+            Ok(output) => {
+                Err(format!("{engine} {} failed: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim()))
+            }
+            Err(error) => Err(format!("{engine} cannot be run: {error}")),
+        }
     }
 }

@@ -14,9 +14,9 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-pub use config::{Backend, SandboxConfig};
+pub use config::{Backend, SandboxConfig, Tenancy};
 pub use mounts::Bounds;
-pub use process::{Ended, Finished, Group, MAX_OUTPUT_BYTES, keep_tail};
+pub use process::{Ended, Finished, Group, MAX_OUTPUT_BYTES, keep_tail, output};
 pub use programs::{find, trusted_path};
 
 use crate::mounts::Mount;
@@ -91,7 +91,11 @@ impl Sandbox {
     }
 
     async fn run_in(&self, backend: Backend, job: &Job<'_>) -> Result<Finished, String> {
-        let workspace = &job.bounds.workspace;
+        let (workspace, tenancy) = (&job.bounds.workspace, self.config.tenancy.as_ref());
+        let script = &format!("{}{}", tenancy.map_or("", |tenancy| tenancy.prelude), job.script);
+        let environment =
+            &[job.environment, &tenancy.map(|tenancy| tenancy.variables(backend)).unwrap_or_default()].concat();
+        let job = &Job { script, environment, ..*job };
         let mounts = |system: bool| -> Result<Vec<Mount>, String> {
             mounts::plan(job.bounds, &self.config, system)
                 .map_err(|error| format!("the sandbox cannot be set up: {error}"))
@@ -113,7 +117,7 @@ impl Sandbox {
             }
         };
         command.env_clear().envs(environment).envs(job.environment.to_vec()).current_dir(workspace);
-        if matches!(backend, Backend::Docker | Backend::Podman) {
+        if backend.is_container() {
             command.envs(container::client_environment(workspace));
         }
         let program = command.as_std().get_program().to_string_lossy().into_owned();

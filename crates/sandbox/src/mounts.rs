@@ -73,6 +73,7 @@ pub(crate) fn plan(bounds: &Bounds, config: &SandboxConfig, system: bool) -> io:
         paths.iter().filter_map(|path| Some(Mount { path: path.canonicalize().ok()?, access })).collect()
     };
     let mut mounts = vec![Mount { path: bounds.workspace.clone(), access: Access::Write }];
+    mounts.extend(config.tenancy.iter().map(|tenancy| Mount { path: tenancy.home.clone(), access: Access::Write }));
     let mut hidden = real(&bounds.hidden, Access::Hide);
     mounts.extend(real(&[&bounds.read_only[..], &bounds.reserved].concat(), Access::Read));
     mounts.extend(real(&config.readable, Access::Read));

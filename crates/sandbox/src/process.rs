@@ -2,11 +2,11 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
@@ -76,6 +76,22 @@ pub(crate) async fn run(mut command: Command, deadline: Duration) -> io::Result<
     // A process that has left the group can hold the pipe open for ever.
     let _ = timeout(Duration::from_secs(1), reader.read_to_end(&mut output)).await;
     Ok(Finished { ended, output })
+}
+
+/// For a program that banto trusts, and whose output it reads.
+pub async fn output(mut command: Command, input: &[u8], deadline: Duration) -> io::Result<Output> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let Group { child, .. } = &mut Group::spawn(command)?;
+    let ((mut to, mut from), mut complaints) =
+        child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    // Whether it read all of its input is for its status to say.
+    let write = async move { to.write_all(input).await.or(Ok(())) };
+    let all = async {
+        tokio::try_join!(write, from.read_to_end(&mut stdout), complaints.read_to_end(&mut stderr), child.wait())
+    };
+    let (.., status) = timeout(deadline, all).await??;
+    Ok(Output { status, stdout, stderr })
 }
 
 /// Keeps the end of a child's stderr, which also keeps the child from blocking on a full pipe.

@@ -3,7 +3,7 @@
 use banto_core::{Duty, Notice, covers, notice};
 use banto_store::JobFilter;
 
-use crate::declared::{HEARTBEAT, MAINTENANCE};
+use crate::declared::BUILT_IN;
 use crate::job::Job;
 use crate::manage::{Asker, FileChange, Plan, Refused};
 use crate::request::Draft;
@@ -88,7 +88,7 @@ impl Jobs {
                     )
                     .into());
                 }
-                None if [HEARTBEAT, MAINTENANCE].contains(&&*name) || self.file_of(&name).exists() => {
+                None if BUILT_IN.contains(&&*name) || self.file_of(&name).exists() => {
                     return Err(taken().into());
                 }
                 None => return Ok((name, None)),

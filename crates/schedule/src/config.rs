@@ -19,10 +19,12 @@ pub struct ScheduleConfig {
     pub(crate) heartbeat_interval: Option<Duration>,
     pub(crate) heartbeat_hours: Option<Hours>,
     pub(crate) maintenance_interval: Option<Duration>,
+    pub(crate) poll_interval: Option<Duration>,
 }
 
 impl ScheduleConfig {
-    pub fn read(settings: &mut Settings) -> Self {
+    /// With a `poll_interval`, there are forges to look at.
+    pub fn read(settings: &mut Settings, poll_interval: Option<Duration>) -> Self {
         let minutes = |whole| Minutes(Duration::from_mins(whole));
         let heartbeat = key("heartbeat.interval_minutes", &["HEARTBEAT_INTERVAL_MINUTES"]);
         let maintenance = key("memory.maintenance.interval_minutes", &["MEMORY_MAINTENANCE_INTERVAL_MINUTES"]);
@@ -35,6 +37,7 @@ impl ScheduleConfig {
             heartbeat_interval: settings.get(heartbeat, Limit(Some(minutes(120)))).0.map(|minutes| minutes.0),
             heartbeat_hours: settings.optional(key("heartbeat.active_hours", &["HEARTBEAT_ACTIVE_HOURS"])),
             maintenance_interval: settings.get(maintenance, Limit::<Minutes>(None)).0.map(|minutes| minutes.0),
+            poll_interval,
         }
     }
 }

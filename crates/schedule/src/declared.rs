@@ -14,7 +14,9 @@ use crate::terms::{KEYS, Source, Task, Terms, is_name};
 use crate::{Jobs, Result, When, file};
 
 pub(crate) const HEARTBEAT: &str = "heartbeat";
-pub(crate) const MAINTENANCE: &str = "memory-maintenance";
+const MAINTENANCE: &str = "memory-maintenance";
+const POLL: &str = "forge-poll";
+pub(crate) const BUILT_IN: [&str; 3] = [HEARTBEAT, MAINTENANCE, POLL];
 
 /// A job as it is now meant to be.
 pub(crate) struct Current {
@@ -90,7 +92,7 @@ impl Jobs {
         let names = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned());
         // A folder can be put aside under such a name.
         let names = names.filter(|name| !name.starts_with(['.', '_']) && !name.eq_ignore_ascii_case("README.md"));
-        Ok(names.chain([HEARTBEAT.into(), MAINTENANCE.into()]).collect())
+        Ok(names.chain(BUILT_IN.map(String::from)).collect())
     }
 
     pub(crate) fn unlisted(&self, error: &io::Error) -> String {
@@ -154,6 +156,10 @@ impl Jobs {
         };
         if name == MAINTENANCE {
             return Ok(self.config.maintenance_interval.map(|gap| every(Task::Maintenance, "Tidy memory.", gap)));
+        }
+        if name == POLL {
+            let poll = |gap| Terms { keeps_history: true, ..every(Task::Poll, "Look for coding tasks.", gap) };
+            return Ok(self.config.poll_interval.map(poll));
         }
         let turned_on = self.config.heartbeat_interval.zip(self.surroundings.heartbeat_place());
         let Some((gap, place)) = turned_on.filter(|_| name == HEARTBEAT) else { return Ok(None) };

@@ -22,7 +22,8 @@ pub(crate) fn decide(job: &Job, first: i64, now: i64, grace_ms: i64) -> Verdict 
     let latest = if terms.is_one_off() { first } else { terms.when.latest(first, now, &zone) };
     let is_late = now - latest > LATE_MS;
     // These are worth doing however late it is.
-    let is_patient = terms.task == Task::Maintenance || (terms.task == Task::Reminder && terms.is_one_off());
+    let is_patient =
+        matches!(terms.task, Task::Maintenance | Task::Poll) || (terms.task == Task::Reminder && terms.is_one_off());
     let is_in_hours = terms.hours.is_none_or(|hours| hours.contain(if is_late { now } else { latest }, &zone));
     let runs = is_in_hours && (!is_late || is_patient || now - latest <= grace_ms);
 

@@ -8,14 +8,17 @@ use banto_runtime::Command;
 
 use crate::manage::{Asker, Refused};
 use crate::request::Request;
-use crate::runs::report_kind;
 use crate::{Jobs, Task};
 
 impl Jobs {
     /// Those that need no model.
     pub fn engines(self: &Arc<Self>) -> [(RunKind, Arc<dyn Engine>); 3] {
         let command = Arc::new(ScheduleCommand(self.clone()));
-        [(RunKind::schedule(), command), (Task::Reminder.kind(), Arc::new(AsItIs)), (report_kind(), Arc::new(AsItIs))]
+        [
+            (RunKind::schedule(), command),
+            (Task::Reminder.kind(), Arc::new(AsItIs)),
+            (RunKind::report(), Arc::new(AsItIs)),
+        ]
     }
 }
 

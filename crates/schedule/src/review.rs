@@ -6,10 +6,12 @@ use banto_store::{JobFilter, JobWrite, Occurrence};
 use crate::job::{Job, State};
 use crate::terms::{Destination, Task};
 use crate::view::{Delivery, delivery};
+use crate::watch::hash;
 use crate::{Jobs, Result, show};
 
 /// How far beyond the allowed failures to look, past times that were missed or whose outcome is still open.
 const LOOK_BACK: usize = 20;
+const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 
 impl Jobs {
     pub(crate) async fn review(&self, occurrence: &Occurrence, now: i64) -> Result<Vec<JobWrite>> {
@@ -17,6 +19,15 @@ impl Jobs {
         let mut writes = vec![JobWrite::Reviewed(name.clone(), *seq, *review)];
         let job =
             self.stored(JobFilter::Named(name)).await?.pop().filter(|job| job.created_at <= occurrence.created_at);
+        if let Some(run) = run.as_ref().filter(|run| run.kind == Task::Poll.kind()) {
+            // It comes too often for each outcome to be news, and it is never paused, since the fault is elsewhere.
+            let key = format!(
+                "poll/{:x}",
+                hash((run.result.as_ref().map(|why| why.replace(char::is_numeric, "")), now / DAY_MS))
+            );
+            writes.extend(self.report(Some(key), &outcome(name, run)).filter(|_| run.status == Status::Failed));
+            return Ok(writes);
+        }
         // The outbox reports a failed delivery itself.
         if let Some(run) = run.as_ref().filter(|_| *review == 1) {
             writes.extend(self.report(None, &outcome(name, run)));

@@ -11,11 +11,6 @@ use crate::job::Job;
 use crate::terms::{Budget, Destination, Source, Task};
 use crate::when::for_people;
 
-/// A message that needs no model and belongs to no job's history.
-pub(crate) fn report_kind() -> RunKind {
-    RunKind("report".into())
-}
-
 impl Jobs {
     pub(crate) fn occurrence(&self, job: &Job, due_at: i64, start: Start, times: i64) -> NewOccurrence {
         let run = matches!(start, Start::OnTime | Start::Late | Start::ByHand).then(|| self.run_of(job, due_at, start));
@@ -71,7 +66,7 @@ impl Jobs {
             Destination::Conversation(conversation) => (conversation.clone(), None),
         };
         let input = Input { duty: Some(Box::new(duty)), ..Input::text(self.redactor.redact(text)) };
-        NewRun { kind: report_kind(), lane: Lane::Control, place, ..NewRun::message(conversation, person, input) }
+        NewRun { kind: RunKind::report(), lane: Lane::Control, place, ..NewRun::message(conversation, person, input) }
     }
 
     fn run_of(&self, job: &Job, due_at: i64, start: Start) -> NewRun {

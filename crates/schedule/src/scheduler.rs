@@ -264,7 +264,8 @@ impl Scheduler<'_> {
             }
             (None, _) => {}
         }
-        if let Some((key, line)) = trouble {
+        // The next poll finds all that one which was missed or skipped would have.
+        if let Some((key, line)) = trouble.filter(|_| job.terms.task != Task::Poll) {
             tracing::warn!("{}", line.english);
             writes.extend(jobs.report(key, &line));
             let is_unheard = job.terms.is_one_off() || (job.terms.task == Task::Reminder && run.is_none());

@@ -68,6 +68,8 @@ pub enum Task {
     Job,
     Heartbeat,
     Maintenance,
+    /// Looks at the forges.
+    Poll,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,6 +223,7 @@ impl Task {
             Self::Job => RunKind("job".into()),
             Self::Heartbeat => RunKind("heartbeat".into()),
             Self::Maintenance => RunKind::tidy(),
+            Self::Poll => RunKind::poll(),
         }
     }
 }

@@ -136,6 +136,20 @@ impl Store {
         Ok(claimed)
     }
 
+    /// Whether a run of one of these kinds is being worked on, or could be now.
+    pub async fn has_work(&self, kinds: &[RunKind]) -> Result<bool> {
+        let select = query(
+            "SELECT r.kind FROM runs r WHERE r.finished_at IS NULL
+               AND (r.status = 'running' OR r.status IN ('queued', 'waiting') AND r.wake_at <= (SELECT now_ms FROM clock))",
+        );
+        Ok(self
+            .db
+            .read(select)
+            .await?
+            .iter()
+            .any(|row| row.text("kind").is_ok_and(|kind| kinds.contains(&RunKind(kind)))))
+    }
+
     /// Makes the worker the owner of the place's runs that nobody holds, and returns them, oldest first.
     pub async fn adopt(&self, place: &Place, worker: &WorkerId) -> Result<Vec<Run>> {
         let mut tx = self.db.begin(Durability::Written).await?;
@@ -195,12 +209,12 @@ impl Store {
         Ok(runs)
     }
 
-    /// Gives the lease up, leaving the run `Queued` or `Waiting` until the Unix millisecond `wake_at`.
+    /// Gives the lease up, leaving the run `Queued` or `Waiting` until the Unix millisecond `wake_at`, or `Paused`.
     pub async fn put_back(&self, lease: &Lease, status: Status, wake_at: i64) -> Result<()> {
         let mut tx = self.db.begin(Durability::Written).await?;
         check_lease(&mut tx, lease).await?;
         let update = query(
-            "UPDATE runs SET worker = NULL, status = CASE woken WHEN 0 THEN $2 ELSE 'queued' END,
+            "UPDATE runs SET worker = NULL, status = CASE cancelling + woken WHEN 0 THEN $2 ELSE 'queued' END,
                  wake_at = CASE cancelling + woken WHEN 0 THEN $3 ELSE 0 END
              WHERE id = $1",
         );
@@ -211,7 +225,10 @@ impl Store {
     /// Asks whichever worker has the run, or gets it next, to end it. False if it has already ended.
     pub async fn request_cancel(&self, run: &RunId) -> Result<bool> {
         let mut tx = self.db.begin(Durability::Synced).await?;
-        let update = query("UPDATE runs SET cancelling = 1, wake_at = 0 WHERE id = $1 AND finished_at IS NULL");
+        let update = query(
+            "UPDATE runs SET cancelling = 1, wake_at = 0, status = CASE status WHEN 'paused' THEN 'queued' ELSE status END
+             WHERE id = $1 AND finished_at IS NULL",
+        );
         let changed = tx.execute(update.bind(run.as_str())).await?;
         tx.commit().await?;
         Ok(changed > 0)

@@ -1,6 +1,7 @@
 //! All of banto's SQL. Apart from `open.rs` and `sql.rs`, every statement runs unchanged on SQLite and PostgreSQL.
 
 mod accept;
+mod answers;
 mod approvals;
 mod erase;
 mod finish;
@@ -18,6 +19,7 @@ mod revisions;
 mod runs;
 mod sql;
 mod state;
+mod tasks;
 mod turns;
 mod usage;
 
@@ -25,6 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use accept::{Accepted, Throttle};
+pub use answers::KeptAnswer;
 pub use approvals::{Answered, Answering, Asked};
 pub use finish::Ending;
 pub use jobs::{Agenda, JobFilter, JobRow, JobWrite};
@@ -37,6 +40,7 @@ pub use people::{Identity, LinkFault};
 pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};
 pub use runs::RunFilter;
+pub use tasks::{Started, TaskFilter, TaskRow, Wish};
 pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account};
 
 pub type Result<T> = std::result::Result<T, StoreError>;

@@ -9,7 +9,7 @@ use crate::{Result, Store, from_json, from_name};
 pub struct RunFilter {
     pub conversation: Option<ConversationId>,
     pub status: Option<Status>,
-    /// Also the evaluator's runs and the scheduler's reports that have not failed.
+    /// Also the evaluator's runs, reports and polls that have not failed.
     pub with_upkeep: bool,
     pub limit: u32,
 }
@@ -24,7 +24,7 @@ impl Store {
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let select = query(
             "SELECT * FROM runs WHERE COALESCE($1, conversation) = conversation AND COALESCE($2, status) = status
-               AND ($4 = 1 OR kind NOT IN ('evaluate', 'report') OR status = 'failed')
+               AND ($4 = 1 OR kind NOT IN ('evaluate', 'report', 'poll') OR status = 'failed')
              ORDER BY id DESC LIMIT $3",
         );
         let select = select.bind(filter.conversation.as_ref().map(ConversationId::as_str));
@@ -47,6 +47,19 @@ impl Store {
             "INSERT INTO picks (conversation, body) VALUES ($1, $2) ON CONFLICT (conversation) DO UPDATE SET body = $2",
         );
         tx.execute(upsert.bind(conversation.as_str()).bind(serde_json::to_string(picks)?)).await?;
+        tx.commit().await
+    }
+
+    /// Deletes all but the latest polls in the run's conversation. They come every minute, and leave no steps.
+    pub async fn drop_old_polls(&self, run: &RunId, kept: i64) -> Result<()> {
+        let mut tx = self.db.begin(Durability::Written).await?;
+        let delete = query(
+            "DELETE FROM runs WHERE conversation = (SELECT conversation FROM runs WHERE id = $1)
+               AND seq <= (SELECT seq FROM runs WHERE id = $1) - $2 AND kind = 'poll' AND finished_at IS NOT NULL
+               AND NOT EXISTS (SELECT 1 FROM occurrences o WHERE o.run = runs.id)
+               AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.run = runs.id)",
+        );
+        tx.execute(delete.bind(run.as_str()).bind(kept)).await?;
         tx.commit().await
     }
 

@@ -7,6 +7,7 @@ mod banto;
 pub mod chat;
 mod cli;
 mod daemon;
+pub mod forge;
 mod model;
 mod proxy;
 mod pty;

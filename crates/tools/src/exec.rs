@@ -82,12 +82,13 @@ impl Tool for Exec {
             }
             Ended::TooMuchOutput => format!("[Ended after printing {MAX_OUTPUT_BYTES} bytes]"),
         };
+        let has_guards = !workspace.is_checkout;
         let shown = blocking(move || {
             Ok(overflow::ends(&workspace, String::from_utf8_lossy(&output).trim_end().into(), network))
         })
         .await?;
         let hit_the_sandbox = ["Read-only file system", "resource busy"].iter().any(|error| shown.contains(error));
-        let hint = if hit_the_sandbox { READ_ONLY_HINT } else { "" };
+        let hint = if hit_the_sandbox && has_guards { READ_ONLY_HINT } else { "" };
         Ok(ToolOutput {
             untrusted: network,
             ..format!("{shown}\n{how}{hint}{undone}").trim_start_matches('\n').to_owned().into()

@@ -52,6 +52,8 @@ pub struct Workspace {
     pub private: Vec<PathBuf>,
     pub user_home: Option<PathBuf>,
     pub redactor: Redactor,
+    /// Nothing in a coding task's checkout is obeyed or run outside the sandbox, so nothing in it is guarded.
+    pub is_checkout: bool,
 }
 
 /// The workspace with every link resolved, as it is at the time of one call.
@@ -59,6 +61,7 @@ pub(crate) struct Fence {
     pub root: PathBuf,
     open_in_home: Vec<PathBuf>,
     closed: Vec<PathBuf>,
+    has_guards: bool,
 }
 
 pub(crate) enum Content {
@@ -76,6 +79,12 @@ impl Workspace {
             return Err(format!("{} is gone, or has become a link. /project picks another folder.", root.display()));
         }
         Ok(Self { root: root.into(), ..self.clone() })
+    }
+
+    /// For a coding task that keeps its checkout, and all else, in `folder`.
+    pub fn of_task(&self, folder: &Path, checkout: PathBuf) -> Self {
+        let private = [&self.private[..], std::slice::from_ref(&self.home)].concat();
+        Self { root: checkout, home: folder.into(), private, is_checkout: true, ..self.clone() }
     }
 
     pub(crate) fn of(&self, call: &Call) -> Result<Self, String> {
@@ -96,7 +105,8 @@ impl Workspace {
             .flatten();
         let linked = skills.map(|entry| entry.path()).filter(|path| path.is_symlink() && path.is_dir());
         let open_in_home = open.chain(linked).filter_map(|path| path.canonicalize().ok()).collect();
-        Ok(Fence { root, open_in_home, closed: closed.map(|path| resolve(&path).unwrap_or(path)).collect() })
+        let closed = closed.map(|path| resolve(&path).unwrap_or(path)).collect();
+        Ok(Fence { root, open_in_home, closed, has_guards: !self.is_checkout })
     }
 
     /// The same fence, for a sandbox to keep.
@@ -122,7 +132,8 @@ impl Workspace {
 
     /// Watches the guarded names that a sandbox cannot hold.
     pub(crate) fn watch(&self) -> Watch {
-        Watch::begin([SKILL_FOLDERS, INSTRUCTIONS, GIT_SETTINGS].concat().iter().map(|name| self.root.join(name)))
+        let names = [SKILL_FOLDERS, INSTRUCTIONS, GIT_SETTINGS].concat();
+        Watch::begin(names.iter().filter(|_| !self.is_checkout).map(|name| self.root.join(name)))
     }
 
     pub fn contains_home(&self) -> bool {
@@ -204,7 +215,8 @@ impl Fence {
                 .iter()
                 .any(|name| part == *name)
         };
-        below.iter().any(is_special) || named.into_iter().any(|guarded| fold(path).starts_with(fold(&guarded)))
+        (self.has_guards && below.iter().any(is_special))
+            || named.into_iter().any(|guarded| fold(path).starts_with(fold(&guarded)))
     }
 
     /// Whether a resolved folder is in the workspace, or else has nothing that is closed in it or above it.
@@ -222,7 +234,8 @@ impl Fence {
 
     /// Where the names lead. A link that leads outside, to something closed or to the whole workspace guards nothing.
     fn guarded<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
-        names.iter().filter_map(|name| self.locate_to_write(name).ok()).filter(|path| *path != self.root)
+        let names = names.iter().filter(|_| self.has_guards);
+        names.filter_map(|name| self.locate_to_write(name).ok()).filter(|path| *path != self.root)
     }
 
     /// The innermost open folder that holds the path.

@@ -74,6 +74,10 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
     add_tools(&mut findings).await?;
     add_jobs(&mut findings).await?;
     add_platforms(&mut findings, None).await?;
+    if config.tasks.has_forges() {
+        let checked = super::with_services(config, async |services| Ok(services.tasks.check().await)).await;
+        checked.into_iter().flatten().try_for_each(|(part, finding)| findings.add(&part, finding))?;
+    }
 
     let address = config.web.address;
     match super::serve::listen(config) {

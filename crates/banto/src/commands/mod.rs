@@ -15,12 +15,14 @@ mod runs;
 mod schedule;
 mod serve;
 mod skills;
+mod tasks;
 mod usage;
 
 use banto_store::Store;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
+pub use tasks::TasksCommand;
 
 use crate::app::{Services, open_store};
 use crate::cli::{Chat, Cli, Command};
@@ -54,6 +56,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
             with_services(&config, async |services| people::run(&config, &services.memory, people).await).await
         }
         Command::Schedule(command) => schedule::run(&config, command).await,
+        Command::Tasks(command) => tasks::run(&config, command).await,
         Command::Skills(command) => skills::run(&config, command),
         Command::Usage(usage) => with_store(&config, async |store| usage::run(&config, store, &usage).await).await,
     }

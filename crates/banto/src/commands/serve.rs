@@ -49,6 +49,11 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
 
     let webhooks = app.chat.as_ref().map(Service::webhooks).unwrap_or_default();
     let router = banto_web::router(app.runtime.clone(), app.memory.clone(), token).merge(webhooks);
+    let router = router.merge(app.tasks.webhooks(&app.runtime));
+    if config.tasks.has_forges() {
+        // The scheduler's first poll is a whole interval away.
+        let _ = app.runtime.accept(app.tasks.poll_run(None)).await;
+    }
     let restarts = tokio::select! {
         served = banto_web::serve(listener, router) => served.map(|()| false),
         never = app.jobs.work(&app.runtime, None) => match never {},

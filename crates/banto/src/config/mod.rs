@@ -12,6 +12,7 @@ use banto_chat::ChatConfig;
 use banto_clis::ClisConfig;
 use banto_core::settings::{Effective, Settings, Source, Variable, key, yaml};
 use banto_core::{Input, Lang, Notice, Redactor, text};
+use banto_forge::TasksConfig;
 use banto_memory::MemoryConfig;
 use banto_models::ModelsConfig;
 use banto_net::NetConfig;
@@ -45,6 +46,7 @@ pub struct Config {
     pub chat: ChatConfig,
     pub memory: MemoryConfig,
     pub schedule: ScheduleConfig,
+    pub tasks: TasksConfig,
     pub net: NetConfig,
     pub tools: ToolsConfig,
     pub logs: LogConfig,
@@ -75,7 +77,8 @@ impl Config {
         let mut web = WebConfig::read(&mut settings);
         let chat = ChatConfig::read(&mut settings);
         let memory = MemoryConfig::read(&mut settings);
-        let schedule = ScheduleConfig::read(&mut settings);
+        let tasks = TasksConfig::read(&mut settings, &home.0);
+        let schedule = ScheduleConfig::read(&mut settings, tasks.has_forges().then_some(tasks.poll_interval));
         let tools = ToolsConfig::read(&mut settings, &net);
         let logs = LogConfig::read(&mut settings);
 
@@ -106,6 +109,7 @@ impl Config {
             chat,
             memory,
             schedule,
+            tasks,
             net,
             tools,
             logs,

@@ -44,6 +44,8 @@ pub fn all(
         true => board.clone(),
         false => Arc::new(Agent { model: connect(config.models.heartbeat_specs(&models.specs)), ..main.clone() }),
     };
+    let for_tasks = board.clone();
+    let tasks = services.tasks.engines(Box::new(move |run| for_tasks.agent(&run.picks, &run.person)));
     let engines: [(RunKind, Arc<dyn Engine>); 8] = [
         (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
         (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),
@@ -57,7 +59,12 @@ pub fn all(
             Arc::new(ModelCheck { client: models.client.clone(), specs: models.every_spec(config), cli }),
         ),
     ];
-    engines.into_iter().chain(services.jobs.engines()).chain(services.chat.as_ref().map(Chat::engine)).collect()
+    engines
+        .into_iter()
+        .chain(services.jobs.engines())
+        .chain(tasks)
+        .chain(services.chat.as_ref().map(Chat::engine))
+        .collect()
 }
 
 fn agent(config: &Config, model: Arc<dyn Model>, services: &Services) -> Agent {

@@ -10,7 +10,7 @@ fn crates_depend_only_on_lower_layers() {
         &["store", "models", "sandbox"],
         &["agent", "tools", "memory", "clis"],
         &["runtime"],
-        &["web", "chat", "schedule"],
+        &["web", "chat", "schedule", "forge"],
     ];
     let layer_of = |name: &str| layers.iter().position(|layer| layer.contains(&name)).unwrap();
     for folder in std::fs::read_dir(format!("{ROOT}/crates")).unwrap().map(Result::unwrap) {

@@ -27,6 +27,7 @@ mod settings;
 mod setup;
 mod skills;
 mod storage;
+mod tasks;
 mod web;
 mod wires;
 

@@ -292,6 +292,7 @@ fn agent(home: &TempDir, tool: &Arc<Counted>) -> Agent {
         config: AgentConfig { inject_timestamp: false, ..AgentConfig::read(&mut Settings::default()) },
         model: Arc::new(Caller),
         prompt: Prompt {
+            role: None,
             extra: Vec::new(),
             home: home.path().into(),
             zone: TimeZone::UTC,

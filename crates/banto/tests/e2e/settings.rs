@@ -190,9 +190,10 @@ async fn the_reference_lists_every_setting() {
     let reference =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap();
     for row in banto().json(&["config"]).await.as_array().unwrap() {
-        // The provider sections share their keys, so the reference gives the section and the key apart.
+        // The sections of providers and forges share their keys, so the reference gives the section and the key apart.
         let key = row["key"].as_str().unwrap_or_default();
-        let last = if key.matches('.').count() >= 2 { key.rsplit('.').next().unwrap() } else { key };
+        let is_shared = key.matches('.').count() >= 2 || key.starts_with("git");
+        let last = if is_shared { key.rsplit('.').next().unwrap() } else { key };
         let variable = row["name"].as_str().filter(|name| *name != key).unwrap_or(last);
         assert_has(&reference, &[last, &format!("`{variable}`")]);
     }

@@ -11,6 +11,15 @@ impl Settings {
         [self.words(section.child("command")), self.words(section.child("args"))].concat()
     }
 
+    /// Shell commands: a list, or one text, which is never split.
+    pub fn scripts(&mut self, key: Key) -> Vec<String> {
+        let items = self.children(&key);
+        let listed = Vec::from_iter(items.iter().filter_map(|index| self.optional(key.child(index))));
+        let key = if items.is_empty() { key } else { Key { path: Vec::new(), ..key } };
+        let has_name = !key.path.is_empty() || !key.variables.is_empty();
+        has_name.then(|| self.optional(key)).flatten().map_or(listed, |script| vec![script])
+    }
+
     /// With `from_variables`, a variable of the same name beats the file, which lets a key stay out of it. Blanks are dropped.
     pub fn pairs(&mut self, map: &Key, from_variables: bool) -> Vec<(String, Secret)> {
         let names = self.children(map);

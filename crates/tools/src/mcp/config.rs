@@ -13,6 +13,8 @@ pub(crate) struct ServerConfig {
     pub transport: Transport,
     /// Its results do not mark a run.
     pub trusted: bool,
+    /// Coding tasks may use it.
+    pub serves_tasks: bool,
     pub timeout: Duration,
     pub retries: u64,
 }
@@ -44,6 +46,10 @@ impl ServerConfig {
     /// `label` is its index in a list, or its name in a map.
     fn read(settings: &mut Settings, item: &Key, label: String) -> Result<Self, &'static str> {
         let named = [settings.optional(item.child("mcp_server_name")), settings.optional(item.child("name"))];
+        // coding_agent gave tasks every server. A forge's own holds a token, and could write with it.
+        let is_for_tasks =
+            named[0].as_ref().is_some_and(|name: &String| !["github", "gitlab", "gitea"].contains(&name.as_str()));
+        let serves_tasks = settings.get(item.child("tasks"), is_for_tasks);
         let name =
             named.into_iter().flatten().next().or(Some(label).filter(|label: &String| label.parse::<u64>().is_err()));
         let command = settings.command(item);
@@ -62,6 +68,6 @@ impl ServerConfig {
             (None, false) => Transport::Stdio { command, env },
             _ => return Err("give it either a `command` or a `url`"),
         };
-        Ok(Self { name, description, transport, trusted, timeout, retries })
+        Ok(Self { name, description, transport, trusted, serves_tasks, timeout, retries })
     }
 }

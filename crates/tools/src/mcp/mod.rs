@@ -34,6 +34,13 @@ impl McpServers {
         self.servers.iter().any(|server| is_from(server.name(), tool))
     }
 
+    pub fn for_tasks(&self) -> Self {
+        Self {
+            servers: self.servers.iter().filter(|server| server.config.serves_tasks).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn new(
         configs: &[ServerConfig],
         environment: Vec<(String, String)>,

@@ -1,0 +1,137 @@
+//! What banto's own checks show, and what cannot fool them.
+
+use banto_testkit::assert_has;
+
+use super::*;
+
+async fn after(command: &'static str) -> Scene {
+    Scene::new(Kind::GitHub, move |seen| run_once(seen, command)).await.env("TASK_MAX_REPAIRS", "0")
+}
+
+#[tokio::test]
+async fn with_nothing_to_run_it_says_so_and_stays_a_draft() {
+    let scene = Scene::with_files(Kind::GitHub, &PROJECT[..1], |seen| run_once(seen, FIX)).await;
+    scene.run().await.ok();
+    let pull = scene.forge.only_pull().await;
+    assert!(pull.is_draft && scene.labels().await == DONE);
+    assert_has(&pull.body, &["There was nothing to run"]);
+    assert_has(scene.forge.item(scene.issue).await.said("Done")[0], &["untested"]);
+}
+
+#[tokio::test]
+async fn only_what_is_committed_can_make_the_checks_pass() {
+    let scene =
+        after("echo helper > .gitignore; echo 'echo $(($1 + $2))' > helper; echo '. ./helper' > add.sh; sh test.sh")
+            .await;
+    assert_has(&scene.fail().await, &["The checks failed"]);
+    assert_has(scene.model.last().results()[0], &["[Exit status 0]"]);
+
+    let scene = after("rm test.sh; printf 'test:\\n\\ttrue\\n' > Makefile").await;
+    assert_has(&scene.fail().await, &["sh test.sh"]);
+}
+
+#[tokio::test]
+async fn the_report_says_when_the_proof_is_weak() {
+    let scene =
+        after("echo true > tests/empty.sh; echo '# Later' >> add.sh; echo 'touch left-by-the-check' >> test.sh").await;
+    scene.run().await.ok();
+    assert_has(
+        &scene.forge.only_pull().await.body,
+        &["Its tests pass without the rest of the change too", "edits `test.sh`"],
+    );
+    assert!(!scene.forge.read(&["ls-tree", &format!("forge/{BRANCH}")]).await.contains("left-by"));
+
+    let answer = |seen: &Seen| {
+        if seen.results().is_empty() {
+            run_once(seen, FIX).and_call("nameChecks", json!({"commands": ["sh add.sh 1 1"]}))
+        } else {
+            Answer::text("")
+        }
+    };
+    let scene = Scene::with_files(Kind::GitHub, &PROJECT[..1], answer).await;
+    scene.run().await.ok();
+    assert_has(&scene.forge.only_pull().await.body, &["✅ `sh add.sh 1 1`", "the model named these", "no test files"]);
+}
+
+#[tokio::test]
+async fn the_operator_names_a_repositorys_checks_and_set_up() {
+    let mut scene = after(FIX).await.env("TASK_CHECKS", "false").env("REGISTRY_TOKEN", "made-up-registry-token");
+    scene.banto = scene.banto.without("GITHUB_REPOSITORIES");
+    let config = r#"
+github:
+  repositories:
+    - acme/other1
+    - name: acme/shop
+      setup: echo "$REGISTRY_TOKEN, $MIRROR" > "$HOME/from-setup"
+      checks:
+        - sh test.sh
+        - cat "$HOME/from-setup"; exit 3
+tasks:
+  pass_env: [REGISTRY_TOKEN]
+  env:
+    MIRROR: https://mirror.test
+"#;
+    scene.banto.write("config.yaml", config);
+    scene.fail().await;
+    assert_has(
+        &scene.forge.only_pull().await.body,
+        &["✅ `sh test.sh`", "exit status 3", "[hidden], https://mirror.test"],
+    );
+}
+
+#[tokio::test]
+async fn what_others_push_meanwhile_is_merged() {
+    for (file, expected) in [("NOTES", FIXED), ("add.sh", "echo $(($2 + $1))")] {
+        let gate = Gate::closed();
+        let slow = slow_coder(&gate);
+        let answer = move |seen: &Seen| {
+            if seen.said().contains("conflict markers") {
+                run_once(seen, "grep -q '^<<<' add.sh && echo 'echo $(($2 + $1))' > add.sh")
+            } else {
+                slow(seen)
+            }
+        };
+        let scene = Scene::new(Kind::GitHub, answer).await;
+        let running = scene.banto.spawn(&["tasks", "run", "--once"]);
+        scene.model.until_called(2).await;
+        scene.forge.commit(BRANCH, &[(file, "theirs\n")]).await;
+        gate.open();
+        running.finish().await.ok();
+        assert_eq!(scene.forge.file(BRANCH, "add.sh").await, expected);
+        assert_has(
+            &scene.forge.read(&["log", "--format=%s", &format!("forge/{BRANCH}")]).await,
+            &["Merge what was pushed", "By alice\n"],
+        );
+        assert_has(&scene.forge.only_pull().await.body, &[&scene.forge.head(BRANCH).await]);
+    }
+}
+
+#[tokio::test]
+async fn any_change_to_the_files_is_committed_as_it_is() {
+    let scene = after("rm AGENTS.md; mkdir AGENTS.md skills node_modules; touch AGENTS.md/a 'skills/日 本' node_modules/x ./-f ':(x'; ln -s /etc/passwd link; chmod +x add.sh; rm -rf .git").await;
+    scene.run().await.ok();
+    let changed = scene
+        .forge
+        .read(&[
+            "-c",
+            "core.quotePath=false",
+            "diff",
+            "--no-renames",
+            "--summary",
+            "forge/main",
+            &format!("forge/{BRANCH}"),
+        ])
+        .await;
+    let expected = " create mode 100644 -f\n create mode 100644 :(x\n delete mode 100644 AGENTS.md\n create mode 100644 AGENTS.md/a\n mode change 100644 => 100755 add.sh\n create mode 120000 link\n create mode 100644 skills/日 本";
+    assert_eq!(changed, expected);
+}
+
+#[tokio::test]
+async fn with_conversion_off_there_is_a_branch_and_no_pull_request() {
+    let scene = Scene::new(Kind::GitLab, coder).await.env("ISSUE_TO_MR_ENABLED", "false");
+    scene.run().await.ok();
+    let issue = scene.forge.item(scene.issue).await;
+    assert!(scene.forge.pulls().await.is_empty() && issue.labels == DONE && issue.said("Timeline").len() == 1);
+    assert_has(issue.said("The work is on")[0], &[BRANCH, "exit status 0"]);
+    assert_eq!(scene.forge.file(BRANCH, "add.sh").await, FIXED);
+}

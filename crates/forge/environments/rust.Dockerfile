@@ -1,0 +1,2 @@
+FROM docker.io/library/rust:1-bookworm
+RUN rustup component add clippy rustfmt

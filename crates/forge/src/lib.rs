@@ -1,0 +1,82 @@
+//! Coding tasks: from a labelled issue to a pull request whose checks banto has run itself.
+
+mod chat_tool;
+mod checkout;
+mod config;
+mod contexts;
+mod discover;
+mod forges;
+mod git;
+mod markup;
+mod project;
+mod site;
+mod task;
+mod texts;
+mod view;
+mod webhook;
+mod work;
+mod workshop;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use banto_core::{Lang, Notice, Redactor};
+use banto_net::Client;
+use banto_store::{Store, StoreError, TaskFilter};
+use banto_tools::{McpServers, ToolsConfig, Workspace};
+use jiff::tz::TimeZone;
+use tokio::sync::Semaphore;
+
+pub use config::TasksConfig;
+pub use task::{Status, Task};
+pub use view::TaskView;
+pub use work::AgentFor;
+
+use crate::site::Site;
+
+/// What tasks use of the rest of banto.
+pub struct Parts {
+    pub store: Store,
+    pub client: Client,
+    /// Each task's folder lies in this one.
+    pub folder: PathBuf,
+    pub tools: ToolsConfig,
+    pub servers: McpServers,
+    pub workspace: Workspace,
+    pub redactor: Redactor,
+    pub lang: Lang,
+    pub zone: TimeZone,
+}
+
+pub struct Tasks {
+    config: TasksConfig,
+    parts: Parts,
+    sites: Vec<Arc<Site>>,
+    /// One for each task that may use the model or run commands at a time.
+    slots: Semaphore,
+}
+
+impl Tasks {
+    pub fn new(config: &TasksConfig, parts: Parts) -> Arc<Self> {
+        let sites = config.forges.iter().map(|forge| Arc::new(Site::new(forge, &parts))).collect();
+        Arc::new(Self { config: config.clone(), sites, slots: Semaphore::new(config.concurrency), parts })
+    }
+
+    /// Newest first.
+    pub async fn load(&self, filter: TaskFilter<'_>) -> Result<Vec<Task>, StoreError> {
+        self.parts.store.tasks(filter).await?.iter().map(Task::from_row).collect()
+    }
+
+    fn site(&self, name: &str) -> Option<&Arc<Site>> {
+        self.sites.iter().find(|site| site.config.name == name)
+    }
+
+    fn say(&self, notice: &Notice) -> String {
+        self.parts.redactor.redact(notice.text(self.parts.lang))
+    }
+}
+
+/// Unix milliseconds.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

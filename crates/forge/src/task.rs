@@ -1,0 +1,421 @@
+//! A task: what was asked, and how far it has got. It is saved whole after each phase.
+
+use std::collections::BTreeSet;
+
+use banto_core::{
+    Amount, Audience, ConversationId, Input, Lane, NewRun, Person, PersonId, Place, Role, RunId, RunKind,
+};
+use banto_store::{StoreError, TaskRow};
+use serde::{Deserialize, Serialize};
+
+use crate::forges::{Item, Spot, User};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub id: RunId,
+    pub(crate) run: RunId,
+    pub(crate) step: i64,
+    pub(crate) created_at: i64,
+    pub ended_at: Option<i64>,
+    pub status: Status,
+    pub(crate) phase: Phase,
+    pub(crate) request: Request,
+    pub(crate) reason: Reason,
+    pub(crate) starter: User,
+    /// Who pays for it.
+    pub(crate) person: PersonId,
+    pub(crate) chat: Option<Chat>,
+    pub(crate) pull: Option<PullLink>,
+    pub(crate) branch: Option<Branch>,
+    #[serde(flatten)]
+    pub(crate) progress: Progress,
+}
+
+/// As it stood when someone with write access asked for it, so that a later edit gives no orders.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub forge: String,
+    pub at: Spot,
+    pub title: String,
+    pub body: String,
+    pub author: User,
+    pub url: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reason {
+    Label,
+    Chat,
+    Retry,
+    /// A comment on an earlier task's pull request.
+    Review,
+    /// CI failed after an earlier task had ended.
+    Ci,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    /// For an answer, for CI, or for a service to come back.
+    Waiting,
+    Paused,
+    Done,
+    Failed,
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Claim,
+    Open,
+    Gather,
+    Ask {
+        question: String,
+        since: i64,
+        then: Box<Phase>,
+    },
+    Plan,
+    SetUp,
+    MendSetUp {
+        output: String,
+    },
+    Execute,
+    Reflect,
+    Replan {
+        why: String,
+    },
+    Verify,
+    /// One turn of the model, with no plan.
+    Work(Errand),
+    Commit,
+    Prove,
+    Publish,
+    Watch {
+        since: i64,
+    },
+    Close(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Errand {
+    Request,
+    Comments,
+    Checks,
+    Conflicts,
+    Ci { logs: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    Done,
+    Failed(String),
+    Stopped(String),
+}
+
+/// The conversation that asked for the task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Chat {
+    pub conversation: ConversationId,
+    pub place: Option<Place>,
+    pub person: Person,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PullLink {
+    pub at: Spot,
+    pub url: String,
+    /// banto opened it. A person's stays a draft if they made it one, and only comments that name the bot start a task.
+    pub is_own: bool,
+    /// It is banto that made it a draft.
+    pub is_held: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Branch {
+    pub name: String,
+    pub url: String,
+    pub base: String,
+    pub base_url: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Progress {
+    /// Counts the model's turns, each of which has its own steps in the journal.
+    pub turn: u64,
+    pub worked_ms: u64,
+    /// Since when a service has been away.
+    pub troubled_since: Option<i64>,
+    /// The status label that the items were last given.
+    pub label: Option<String>,
+    /// Where the bot has been seen to be assigned.
+    pub assigned: Vec<Spot>,
+    /// The comments that have been taken in.
+    pub heard: BTreeSet<String>,
+    /// For the model's next turn.
+    pub news: Vec<String>,
+    /// The plan has not been looked at since somebody commented.
+    pub is_steered: bool,
+    /// Where the last order came from, and so where banto answers.
+    pub talks_at: Option<Spot>,
+    pub threads: Vec<Thread>,
+    /// The key of the last question that was posted.
+    pub asked: Option<String>,
+    /// The commit that the branch was at when the task began.
+    pub found_at: Option<String>,
+    pub environment: Option<String>,
+    /// The model's, after those that banto finds.
+    pub setup: Vec<String>,
+    pub checks: Vec<String>,
+    pub goal: String,
+    pub criteria: Vec<String>,
+    pub plan: Vec<PlanStep>,
+    pub counts: Counts,
+    /// Files in which a merge has left its markers.
+    pub conflicts: Vec<String>,
+    pub proof: Option<Proof>,
+    pub ci: Ci,
+    /// The model's account of the whole change, and its answer to the latest comments.
+    pub summary: String,
+    pub answer: String,
+    pub timeline: Vec<(i64, String)>,
+}
+
+/// A comment that the model may answer in its own thread.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Thread {
+    pub comment: String,
+    pub at: Spot,
+    pub thread: Option<String>,
+    pub reply: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlanStep {
+    pub text: String,
+    pub state: StepState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    Open,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Counts {
+    pub questions: u64,
+    pub unread_plans: u64,
+    pub setups: u64,
+    pub executed: u64,
+    pub revisions: u64,
+    pub retries: u64,
+    pub new_plans: u64,
+    pub verifications: u64,
+    pub repairs: u64,
+    pub pushes: u64,
+    pub ci_fixes: u64,
+}
+
+/// What banto itself ran on one commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Proof {
+    pub commit: String,
+    pub checks: Vec<Ran>,
+    pub(crate) failed_setup: Option<Ran>,
+    pub(crate) are_models_choice: bool,
+    /// The changed files that say what the checks do.
+    pub(crate) edited_definitions: Vec<String>,
+    pub(crate) tests_alone: TestsAlone,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ran {
+    pub command: String,
+    /// `None` if it was ended, at its deadline or for printing too much.
+    pub status: Option<i32>,
+    pub seconds: u64,
+    pub output: String,
+}
+
+/// What the checks do with only the change's test files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TestsAlone {
+    NotTried,
+    NoTests,
+    OnlyTests,
+    Fail,
+    Pass,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ci {
+    #[default]
+    Unknown,
+    Absent,
+    Pending,
+    Passed,
+    /// On this commit.
+    Failed(String),
+}
+
+impl Task {
+    pub(crate) fn new(request: Request, reason: Reason, starter: User) -> Self {
+        Self {
+            id: RunId::new(""),
+            run: RunId::new(""),
+            step: 0,
+            created_at: 0,
+            ended_at: None,
+            status: Status::Queued,
+            phase: Phase::Claim,
+            person: PersonId::new(format!("{}:{}", request.forge, starter.login)),
+            request,
+            reason,
+            starter,
+            chat: None,
+            pull: None,
+            branch: None,
+            progress: Progress::default(),
+        }
+    }
+
+    /// Another go at the same request.
+    pub(crate) fn again(&self, reason: Reason, starter: User) -> Self {
+        let Progress { heard, environment, setup, checks, proof, summary, counts, .. } = self.progress.clone();
+        let progress = match reason {
+            Reason::Review => Progress { heard, environment, setup, checks, proof, summary, ..Progress::default() },
+            Reason::Ci => {
+                let counts = Counts { ci_fixes: counts.ci_fixes, ..Counts::default() };
+                Progress { heard, environment, setup, checks, proof, summary, counts, ..Progress::default() }
+            }
+            _ => Progress::default(),
+        };
+        let pull = self.pull.clone().filter(|_| reason != Reason::Retry);
+        let mut task =
+            Self { pull, chat: self.chat.clone(), progress, ..Self::new(self.request.clone(), reason, starter) };
+        if matches!(reason, Reason::Ci | Reason::Retry) {
+            task.person = self.person.clone();
+        }
+        task
+    }
+
+    /// It goes on from an earlier task's work, with no plan.
+    pub(crate) fn is_follow_up(&self) -> bool {
+        matches!(self.reason, Reason::Review | Reason::Ci)
+    }
+
+    /// The issue, if there is one, and then the pull request.
+    pub(crate) fn spots(&self) -> Vec<Spot> {
+        let mut spots =
+            Vec::from_iter([self.request.at.clone()].into_iter().chain(self.pull.iter().map(|pull| pull.at.clone())));
+        spots.dedup();
+        spots
+    }
+
+    pub(crate) fn main_spot(&self) -> &Spot {
+        self.pull.as_ref().map_or(&self.request.at, |pull| &pull.at)
+    }
+
+    pub(crate) fn talks_at(&self) -> &Spot {
+        self.progress.talks_at.as_ref().unwrap_or(if self.is_follow_up() { self.main_spot() } else { &self.request.at })
+    }
+
+    pub(crate) fn subject(&self) -> String {
+        key_of(&self.request.forge, &self.request.at)
+    }
+
+    pub(crate) fn error(&self) -> Option<&str> {
+        if let Phase::Close(Ending::Failed(why) | Ending::Stopped(why)) = &self.phase { Some(why) } else { None }
+    }
+
+    /// Text from the forge is in it from the start.
+    pub(crate) fn new_run(&self, source_id: Option<String>, budget: Amount) -> NewRun {
+        let Request { at, title, .. } = &self.request;
+        let input = Input { budget: Some(budget), ..Input::text(format!("{at} {title}")) };
+        let person = Person { id: self.person.clone(), role: Role::System };
+        NewRun {
+            kind: RunKind::task(),
+            source_id,
+            audience: Audience::Everyone,
+            untrusted: true,
+            lane: Lane::Background,
+            ..NewRun::message(ConversationId::new(format!("task:{}", self.subject())), person, input)
+        }
+    }
+
+    pub(crate) fn row(&self) -> TaskRow {
+        TaskRow {
+            id: self.id.clone(),
+            run: self.run.clone(),
+            subject: self.subject(),
+            pull: self.pull.as_ref().map(|pull| key_of(&self.request.forge, &pull.at)),
+            status: self.status.name().into(),
+            step: self.step,
+            created_at: self.created_at,
+            ended_at: self.ended_at,
+            body: serde_json::json!(self).to_string(),
+        }
+    }
+
+    pub(crate) fn from_row(row: &TaskRow) -> Result<Self, StoreError> {
+        let TaskRow { id, run, step, created_at, ended_at, body, .. } = row.clone();
+        Ok(Self { id, run, step, created_at, ended_at, ..serde_json::from_str(&body)? })
+    }
+}
+
+/// Names an item in the store. Forges ignore letter case in a repository's name.
+pub(crate) fn key_of(forge: &str, at: &Spot) -> String {
+    format!("{forge}:{at}").to_lowercase()
+}
+
+impl Request {
+    pub fn new(forge: &str, item: &Item) -> Self {
+        let Item { at, title, body, author, url, .. } = item.clone();
+        Self { forge: forge.into(), at, title, body, author, url }
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        ["queued", "running", "waiting", "paused", "done", "failed", "stopped"][self as usize]
+    }
+}
+
+impl Ending {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Done => Status::Done,
+            Self::Failed(_) => Status::Failed,
+            Self::Stopped(_) => Status::Stopped,
+        }
+    }
+}
+
+impl Proof {
+    pub(crate) fn failure(&self) -> Option<&Ran> {
+        self.checks.iter().find(|ran| !ran.has_passed())
+    }
+
+    /// Having nothing to run is not passing.
+    pub(crate) fn has_passed(&self) -> bool {
+        !self.checks.is_empty() && self.failure().is_none()
+    }
+}
+
+impl Ran {
+    pub(crate) fn has_passed(&self) -> bool {
+        self.status == Some(0)
+    }
+}

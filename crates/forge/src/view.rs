@@ -1,0 +1,79 @@
+//! A task as scripts see it.
+
+use banto_core::RunId;
+use banto_store::UsageRow;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::Tasks;
+use crate::task::{PlanStep, Proof, Status, Task};
+
+#[derive(Debug, Serialize)]
+pub struct TaskView {
+    pub id: RunId,
+    pub status: Status,
+    /// Until it has ended.
+    pub phase: Option<String>,
+    pub forge: String,
+    /// `OWNER/REPO#N` for an issue, and `OWNER/REPO!N` for a pull request.
+    pub item: String,
+    pub title: String,
+    pub url: String,
+    pub started_by: String,
+    pub branch: Option<String>,
+    pub pull_request: Option<String>,
+    pub plan: Vec<PlanStep>,
+    pub proof: Option<Proof>,
+    pub error: Option<String>,
+    pub usage: UsageRow,
+    pub created_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub timeline: Vec<(Option<Timestamp>, String)>,
+}
+
+impl Tasks {
+    pub async fn view(&self, task: &Task) -> TaskView {
+        let time = |millisecond| Timestamp::from_millisecond(millisecond).ok();
+        let Task { id, status, request, starter, progress, .. } = task.clone();
+        TaskView {
+            id,
+            status,
+            phase: task.ended_at.is_none().then(|| task.phase.name().english),
+            item: request.at.to_string(),
+            forge: request.forge,
+            title: request.title,
+            url: request.url,
+            started_by: starter.login,
+            branch: task.branch.as_ref().map(|branch| branch.name.clone()),
+            pull_request: task.pull.as_ref().map(|pull| pull.url.clone()),
+            plan: progress.plan,
+            proof: progress.proof,
+            error: task.error().map(String::from),
+            usage: self.usage_of(task).await,
+            created_at: time(task.created_at),
+            ended_at: task.ended_at.and_then(time),
+            timeline: progress.timeline.into_iter().map(|(at, text)| (time(at), text)).collect(),
+        }
+    }
+
+    /// The latest task with this id, this end of an id, or this `OWNER/REPO#N`.
+    pub async fn find(&self, name: &str) -> Result<Option<Task>, banto_store::StoreError> {
+        use banto_store::TaskFilter::{About, Latest, OfRun};
+        let mut found = self.load(OfRun(&RunId::new(name))).await?;
+        for site in &self.sites {
+            let key = format!("{}:{name}", site.config.name).to_lowercase();
+            found.extend(self.load(About(&key)).await?);
+            // Only GitLab numbers the two apart.
+            found.extend(self.load(About(&key.replace('#', "!"))).await?);
+        }
+        if found.is_empty() && name.len() >= 8 {
+            found =
+                self.load(Latest(1000)).await?.into_iter().filter(|task| task.id.as_str().ends_with(name)).collect();
+        }
+        Ok(found.into_iter().next())
+    }
+
+    pub(crate) async fn usage_of(&self, task: &Task) -> UsageRow {
+        UsageRow::total(&self.parts.store.run_usage(&task.id).await.unwrap_or_default())
+    }
+}

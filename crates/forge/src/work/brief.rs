@@ -1,0 +1,64 @@
+//! What the model is told at its first turn: the request, the files, and what earlier tasks learnt.
+
+use banto_core::text::clip_middle;
+use banto_store::TaskFilter;
+
+use super::{Outcomes, Work, prompts};
+use crate::now;
+use crate::task::{StepState, Task};
+
+const REQUEST_TOKENS: u64 = 16_000;
+const LISTED_FILES: usize = 300;
+const EARLIER_TASKS: usize = 3;
+
+impl Work<'_> {
+    pub(super) async fn brief(&self) -> Outcomes<String> {
+        let (request, briefing) = (&self.task.request, &self.tasks.config.briefing);
+        let is_by_writer = self.site.is_me(&request.author).await?
+            || self.site.forge.can_write(&request.at.repo, &request.author).await?;
+        let mut parts = vec![prompts::request(&self.task, &clip_middle(&request.body, REQUEST_TOKENS), is_by_writer)];
+        if briefing.lists_files {
+            let mut files = Vec::from_iter(self.checkout.tree("HEAD").await?.files.into_keys());
+            files.sort_by_key(|name| name.matches('/').count());
+            let more = files.len().saturating_sub(LISTED_FILES);
+            files.truncate(LISTED_FILES);
+            files.sort();
+            files.extend((more > 0).then(|| format!("[and {more} more, deeper down]")));
+            parts.push(prompts::tagged("files", &files.join("\n")));
+        }
+        let changed = self.checkout.changed_files(true).await?;
+        parts.extend(
+            (!changed.is_empty())
+                .then(|| prompts::tagged("changed-on-this-branch", &clip_middle(&changed.join("\n"), 1000))),
+        );
+        if let Some((age, tokens)) = briefing.inherits {
+            let all = self.tasks.load(TaskFilter::About(&self.task.subject())).await?;
+            let recent =
+                all.iter().filter(|task| task.ended_at.is_some_and(|end| now() - end <= age.as_millis() as i64));
+            let lessons = Vec::from_iter(recent.take(EARLIER_TASKS).map(lessons)).join("\n\n");
+            parts.extend(
+                (!lessons.is_empty()).then(|| prompts::tagged("earlier-tasks", &clip_middle(&lessons, tokens))),
+            );
+        }
+        Ok(parts.join("\n\n"))
+    }
+}
+
+fn lessons(task: &Task) -> String {
+    let progress = &task.progress;
+    let mut lines = vec![
+        format!("A task ended as {}. {}", task.status.name(), task.error().unwrap_or_default()),
+        progress.summary.clone(),
+        progress.answer.clone(),
+    ];
+    lines.dedup();
+    let state = |state| match state {
+        StepState::Open => "not reached",
+        StepState::Done => "done",
+        StepState::Failed => "failed",
+    };
+    lines.extend(progress.plan.iter().map(|step| format!("- {} ({})", step.text, state(step.state))));
+    lines.extend(progress.proof.iter().filter_map(|proof| proof.failure()).map(prompts::ran));
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}
