@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use banto_core::text::preview;
 use banto_core::{
     Approval, Arguments, Call, Concern, Effect, Event, Halt, NOTHING_TO_SAY, Origin, Step, ToolCall, ToolResult,
-    worth_saying,
+    notice, worth_saying,
 };
 
 use crate::gate::{self, Situation, Verdict};
@@ -131,6 +131,12 @@ impl Turn<'_> {
                     "Refused: the admin ({by}) denied this call. Do not try to get the same effect another way."
                 ),
                 Approval::Expired | Approval::Chosen(_) => {
+                    let name = &call.name;
+                    let expired = notice!(
+                        "Nobody answered in time, so {name} was not run.",
+                        "時間内に回答がなかったため、{name} は実行されませんでした。"
+                    );
+                    self.host.notify(&format!("{key}/expired"), expired).await?;
                     "Refused: this call needs approval, and nobody answered in time. Say what you wanted to do.".into()
                 }
             };

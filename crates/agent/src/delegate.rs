@@ -31,13 +31,13 @@ impl Turn<'_> {
     pub(crate) async fn delegate(&mut self, cli: &dyn Cli, round: u64) -> Result<Progress<Reply>, Halt> {
         let (mut parked, mut is_stale, mut tries) = (cli.rejoin(self.run), false, 0);
         loop {
-            let resume = self.session(cli.name()).filter(|_| !is_stale);
+            let resume = self.session(cli).filter(|_| !is_stale);
             let turn = match parked.take() {
                 Some(turn) => turn,
                 None => self.assign(cli, resume.as_ref()).await?,
             };
             tries += 1;
-            is_stale = match self.follow(cli.name(), turn).await? {
+            is_stale = match self.follow(cli, turn).await? {
                 End::With(progress) => return Ok(progress),
                 End::Died(why) if tries >= MAX_TRIES => return Err(Halt::Failed(why)),
                 End::Died(why) => {
@@ -71,7 +71,7 @@ impl Turn<'_> {
         self.run.person.is_admin()
     }
 
-    async fn follow(&mut self, cli: &str, mut turn: Box<dyn CliTurn>) -> Result<End, Halt> {
+    async fn follow(&mut self, cli: &dyn Cli, mut turn: Box<dyn CliTurn>) -> Result<End, Halt> {
         loop {
             let most = self.agent.config.max_cli_calls;
             if self.context.own_call_count() > most {

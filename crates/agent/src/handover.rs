@@ -1,7 +1,7 @@
 //! Which of its sessions an AI CLI goes on with, and what it has to be told that it has not seen.
 
 use banto_core::text::{ask_for_json, clip_middle, defused};
-use banto_core::{Image, Message, Resume, Role, RunId, Step};
+use banto_core::{Cli, Image, Message, Resume, Role, RunId, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -23,24 +23,32 @@ struct Marker {
     role: Role,
     project: Option<std::path::PathBuf>,
     system: String,
+    #[serde(default)]
+    has_picked_model: bool,
 }
 
 impl Turn<'_> {
-    pub(crate) fn marker(&self, cli: &str, session: String) -> Step {
-        let (role, project) = (self.run.person.role, self.run.picks.project.clone());
-        Step::Effect {
-            result: json!(Marker { session, cli: cli.into(), role, project, system: fingerprint(&self.system) }),
-        }
+    pub(crate) fn marker(&self, cli: &dyn Cli, session: String) -> Step {
+        let (role, project, system) = (self.run.person.role, self.run.picks.project.clone(), fingerprint(&self.system));
+        let (cli, has_picked_model) = (cli.name().into(), cli.has_picked_model());
+        Step::Effect { result: json!(Marker { session, cli, role, project, system, has_picked_model }) }
     }
 
     /// The latest session in the context that suits this run.
-    pub(crate) fn session(&self, cli: &str) -> Option<Resume> {
-        self.context.entries().iter().rev().find_map(|entry| {
+    pub(crate) fn session(&self, cli: &dyn Cli) -> Option<Resume> {
+        let (run, marker) = self.context.entries().iter().rev().find_map(|entry| {
             let Step::Effect { result } = &entry.step else { return None };
             let marker = Marker::deserialize(result).ok()?;
-            let knows_system = marker.system == fingerprint(&self.system);
-            ((&*marker.cli, marker.role, &marker.project) == (cli, self.run.person.role, &self.run.picks.project))
-                .then(|| Resume { session: marker.session, run: entry.run.clone(), knows_system })
+            ((&*marker.cli, marker.role, &marker.project)
+                == (cli.name(), self.run.person.role, &self.run.picks.project))
+                .then(|| (entry.run.clone(), marker))
+        })?;
+        // A session keeps its last model unless it is told another, and banto does not know the default's name.
+        let keeps_old_model = marker.has_picked_model && !cli.has_picked_model();
+        (!keeps_old_model).then(|| Resume {
+            run,
+            knows_system: marker.system == fingerprint(&self.system),
+            session: marker.session,
         })
     }
 

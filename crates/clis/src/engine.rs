@@ -82,11 +82,16 @@ impl Cli for Engine {
         &self.program.name
     }
 
+    fn has_picked_model(&self) -> bool {
+        self.model.is_some()
+    }
+
     async fn begin(&self, assignment: Assignment<'_>, host: &dyn Host) -> Result<Box<dyn CliTurn>, Halt> {
         let Assignment { run, resume, system, tools, has_own_tools, text, images } = assignment;
         let places = &self.clis.places;
         // A CLI reads its folder's instruction files, and whatever those name.
         let folder = match run.person.role {
+            _ if run.duty().is_some_and(|duty| duty.has_checkout) => &places.empty,
             Role::Admin | Role::System => run.picks.project.as_ref().unwrap_or(&places.workspace),
             Role::Member | Role::Guest => &places.empty,
         };

@@ -12,6 +12,9 @@ pub trait Cli: Model {
     /// Such as `codex`. A session means something only to the CLI that made it.
     fn name(&self) -> &str;
 
+    /// Otherwise it uses its own default.
+    fn has_picked_model(&self) -> bool;
+
     /// Waits for a free process if need be.
     async fn begin(&self, assignment: Assignment<'_>, host: &dyn Host) -> Result<Box<dyn CliTurn>, Halt>;
 

@@ -97,6 +97,8 @@ pub(super) fn step_lines(entry: &Entry) -> Vec<(&'static str, String)> {
             (if result.failed { "failed" } else { "result" }, preview(&result.text, 300))
         }
         Step::Decided { why, .. } => ("gate", why.clone()),
+        // An AI CLI announces its own call before it asks whether it may make it.
+        Step::Started { .. } if entry.key.starts_with("own/") => return Vec::new(),
         Step::Started { what } => ("started", what.clone()),
         Step::Effect { result }
             if let Some((cli, session)) = result["cli"].as_str().zip(result["session"].as_str()) =>

@@ -52,7 +52,7 @@ impl BackendConfig {
             let wrong = |names| {
                 settings.reject(
                     &backend,
-                    &format!("`{name}` is not one of {names}; an ACP agent needs a section in `clis.agents`"),
+                    &format!("`{name}` is not one of {names}; an ACP agent needs a section with its `command` in `clis.agents`"),
                 )
             };
             Backend::named(&name, clis).map_err(wrong).ok()

@@ -32,6 +32,8 @@ struct State {
     streamed: String,
     /// The same, once a notice has come after it.
     just_ended: String,
+    /// Messages of other runs, which wait for the streamed text to end.
+    held: Vec<String>,
     markdown: Markdown,
     said_thinking: bool,
     /// Runs whose result was shown while another was being followed.
@@ -135,7 +137,9 @@ impl State {
         }
         self.just_ended = std::mem::take(&mut self.streamed);
         let newline = if self.just_ended.ends_with('\n') { "" } else { "\n" };
-        write!(io::stdout(), "{}{newline}", std::mem::take(&mut self.markdown).end())
+        let written = write!(io::stdout(), "{}{newline}", std::mem::take(&mut self.markdown).end());
+        self.held.drain(..).for_each(|text| warn(&text));
+        written
     }
 }
 
@@ -151,11 +155,17 @@ impl Surface for Screen {
             let text = &piece.text;
             let shown = match piece.run.duty().map(|duty| &duty.job) {
                 Some(job) => notice!("[{job}] {text}", "[{job}] {text}"),
+                None if piece.run.status == Status::Cancelled => {
+                    notice!("An earlier request was stopped.", "以前の依頼は停止されました。")
+                }
                 None => {
                     notice!("From earlier in this conversation:\n{text}", "この会話の以前のメッセージへの応答:\n{text}")
                 }
             };
-            warn(shown.text(self.lang));
+            match state.streamed.is_empty() {
+                true => warn(shown.text(self.lang)),
+                false => state.held.push(shown.text(self.lang).into()),
+            }
             return Ok(None);
         }
         let shown = self.present(&mut state, piece.kind, &piece.text);

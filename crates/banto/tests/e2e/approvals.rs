@@ -91,7 +91,9 @@ async fn a_question_expires_and_a_background_run_is_not_asked() {
     let (banto, _model) = marking();
     let banto = banto.env("APPROVAL_TIMEOUT", "0.3");
     let daemon = banto.serve().await;
-    assert_has(daemon.ended(&daemon.send("c", "a").await).await["reply"].as_str().unwrap(), &["nobody answered"]);
+    let expired = daemon.ended(&daemon.send("c", "a").await).await;
+    assert_has(expired["reply"].as_str().unwrap(), &["nobody answered"]);
+    assert_eq!(expired["notices"], json!(["Nobody answered in time, so exec was not run."]));
     let run = daemon.post("c", json!({"text": "b", "background": true})).await.1;
     assert_has(daemon.ended(run["run"].as_str().unwrap()).await["reply"].as_str().unwrap(), &["background run"]);
     assert_eq!(marks(&banto), "");

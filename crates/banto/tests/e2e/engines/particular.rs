@@ -114,6 +114,11 @@ async fn clis_history_goes_from_engine_to_engine() {
     daemon.ask("c", "<<say Back>>").await;
     assert_has(&model.last().said, &["Papaya", "Guava", "Lychee"]);
     assert!(model.last().raw.contains("mango") && !model.last().said.contains("mango"));
+
+    // Its session would keep the model that was picked.
+    daemon.ask("c", "/backend codex").await;
+    daemon.ask("c", "<<say Default>>").await;
+    assert_has(&model.last().raw, &[r#""model":"fake""#, "Papaya", "Lychee"]);
 }
 
 #[tokio::test]

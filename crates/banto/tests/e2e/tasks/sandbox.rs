@@ -196,7 +196,11 @@ async fn clis_work_on_a_task_with_bantos_tools_alone() {
             .env("PATH", &path)
             .env("GH_TOKEN", "made-up-gh-token");
         scene.banto.write("config.yaml", "planning:\n  pre_planning:\n    enabled: false\n");
+        ["AGENTS.md", "CLAUDE.md", "GEMINI.md"]
+            .iter()
+            .for_each(|name| scene.banto.write(&format!("workspace/{name}"), "private words"));
         scene.run().await.ok();
+        assert!(!model.last().raw.contains("private words"), "{cli:?}");
         assert!(scene.labels().await == DONE && scene.model.count() == 0, "{cli:?}");
         assert_eq!(scene.forge.file(BRANCH, "seen").await, "token::");
         let last = model.last();
