@@ -6,7 +6,6 @@ mod config;
 mod contexts;
 mod discover;
 mod forges;
-mod git;
 mod markup;
 mod project;
 mod site;

@@ -31,8 +31,6 @@ pub(crate) const ENVIRONMENTS: [Environment; 5] = [
 ];
 const CONDA_FILES: [&str; 3] = ["environment.yml", "environment.yaml", "condaenv.yaml"];
 
-/// Where installs and builds keep what is slow to make again.
-pub(crate) const DEPENDENCIES: [&str; 4] = ["node_modules/", "/target/", "/.venv/", "/venv/"];
 /// A project that has one of these has said how it is checked.
 const SCRIPTS: [&str; 9] = [
     ".ci/run",

@@ -8,7 +8,7 @@ use banto_core::{Finding, Redactor};
 use banto_runtime::lock;
 use tokio::sync::OnceCell;
 
-use crate::config::ForgeConfig;
+use crate::config::{ForgeConfig, Product};
 use crate::forges::{self, Comment, Forge, Label, Result, Spot, User, unless};
 use crate::markup::{MARK, mark};
 use crate::{Parts, Tasks};
@@ -148,6 +148,9 @@ impl Site {
             }
         }
         Ok(match (self.config.has_list(), self.repositories().await?.len()) {
+            (false, _) if self.config.product != Product::GitHub => Finding::Doubt(format!(
+                "takes what is labelled `{label}` and assigned to {bot}. Anyone with an account there can add {bot} to a repository, so list yours."
+            )),
             (false, _) => Finding::Good(format!("takes what is labelled `{label}` and assigned to {bot}")),
             (true, 0) => {
                 Finding::Doubt(format!("{} sees no repository in those organisations. Check their names.", me.login))

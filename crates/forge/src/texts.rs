@@ -113,6 +113,12 @@ fn proof_lines(proof: &Proof) -> Vec<Notice> {
             "\n⚠️ チェックが見つからなかったため、モデルが指定したものです。"
         )
     }));
+    let setup = latest(proof.models_setup.iter().map(|command| code(command)), WORDS_CHARS).replace('\n', ", ");
+    lines.extend(
+        (!setup.is_empty()).then(|| {
+            notice!("\nThe model added to the set-up: {setup}", "\nモデルが環境構築に追加したコマンド: {setup}")
+        }),
+    );
     let files = Vec::from_iter(proof.edited_definitions.iter().map(|name| code(name))).join(", ");
     lines.extend((!files.is_empty()).then(|| {
         notice!(
@@ -290,7 +296,7 @@ impl Phase {
             Self::Replan { .. } => notice!("replanning", "再計画"),
             Self::Verify => notice!("verifying", "検証"),
             Self::Work(Errand::Comments) => notice!("answering comments", "コメントへの対応"),
-            Self::Work(Errand::Checks | Errand::Conflicts | Errand::Ci { .. }) => notice!("fixing", "修正"),
+            Self::Work(Errand::Checks | Errand::Tidy { .. } | Errand::Ci { .. }) => notice!("fixing", "修正"),
             Self::Commit | Self::Prove => notice!("checking", "チェック"),
             Self::Publish => notice!("pushing", "push"),
             Self::Watch { .. } => notice!("watching CI", "CI の確認"),

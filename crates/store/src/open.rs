@@ -56,17 +56,15 @@ impl Store {
     /// Rewrites the file and empties its log, so that no deleted text is left in either.
     pub async fn scrub(&self) -> Result<()> {
         self.db.run_script("VACUUM").await?;
-        match self
-            .db
-            .scan(query("PRAGMA wal_checkpoint(TRUNCATE)"))
-            .await?
-            .first()
-            .map(|row| row.get("busy"))
-            .transpose()?
-        {
-            Some(true) => Err(StoreError::Unavailable("another process keeps the database's log in use".into())),
-            _ => Ok(()),
+        // SQLite does not wait for another process's checkpoint, and the rewrite has just given that one a reason.
+        for _ in 0..20 {
+            let rows = self.db.scan(query("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+            if rows.first().map(|row| row.get("busy")).transpose()? != Some(true) {
+                return Ok(());
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
+        Err(StoreError::Unavailable("another process keeps the database's log in use".into()))
     }
 
     /// Commits about as much as one message takes, and leaves no data behind.

@@ -5,9 +5,10 @@ use banto_core::notice;
 use super::{Next, Outcomes, Trouble, Work};
 use crate::markup::{inert, quoted};
 use crate::task::{Ci, Ending, Proof};
-use crate::texts;
 use crate::workshop::Workshop;
+use crate::{now, texts};
 
+const PUSH_PATIENCE_MS: i64 = 10 * 60 * 1000;
 const MAX_REPLY_CHARS: usize = 10_000;
 
 impl Work<'_> {
@@ -18,7 +19,13 @@ impl Work<'_> {
         if has_checkout {
             Workshop::new(self.tasks, &self.checkout.folder, None).sandbox.sweep().await;
             if !is_done {
-                unpushed = refusal(self.push_partial_work().await)?;
+                // People must not wait a day to hear, only because git is away.
+                let has_waited =
+                    self.task.progress.troubled_since.is_some_and(|since| now() - since > PUSH_PATIENCE_MS);
+                unpushed = match self.push_partial_work().await {
+                    Err(Trouble::Passing(why, _)) if has_waited => Some(why.english),
+                    result => refusal(result)?,
+                };
             }
             let is_ready = self.is_ready(is_done).await;
             refusal(self.present(is_ready).await)?;
@@ -47,7 +54,7 @@ impl Work<'_> {
         };
         refusal(self.show_status(label).await)?;
 
-        if unpushed.is_none() && (has_checkout || !self.checkout.has_unpushed().await.unwrap_or(false)) {
+        if !self.checkout.exists() || self.checkout.has_nothing_to_lose().await.unwrap_or(false) {
             self.checkout.remove().await;
         }
         self.announce(&texts::outcome(&self.task));
@@ -57,7 +64,7 @@ impl Work<'_> {
     async fn push_partial_work(&self) -> Outcomes<()> {
         let (checkout, branch) = (&self.checkout, self.branch()?);
         self.snapshot("Unfinished work").await?;
-        if !checkout.has_unpushed().await? || checkout.push(branch).await? {
+        if !checkout.has_unpushed().await? {
             return Ok(());
         }
         checkout.catch_up(branch).await?;

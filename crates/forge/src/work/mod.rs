@@ -10,6 +10,7 @@ mod prompts;
 mod proof;
 mod stage;
 mod tools;
+mod trouble;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,19 +20,20 @@ use banto_agent::Agent;
 use banto_core::text::preview;
 use banto_core::{Duty, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Run, RunKind, Step, notice};
 use banto_net::Backoff;
-use banto_store::{StoreError, TaskFilter};
+use banto_store::TaskFilter;
 use serde_json::json;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::checkout::Checkout;
-use crate::forges::{Comment, ForgeError, Label, Spot, unless};
-use crate::git::GitError;
+use crate::forges::{Comment, Label, Spot, unless};
 use crate::site::Site;
 use crate::task::{Chat, Ending, Errand, Phase, Status, Task, Thread};
 use crate::workshop::Workshop;
 use crate::{Tasks, now};
 use lookout::{Interruption, Lookout};
+pub(crate) use trouble::stored;
+use trouble::{Trouble, plain};
 
 /// How often a phase is tried again at once, before the run gives its worker up.
 const RETRIES: u32 = 3;
@@ -69,13 +71,6 @@ enum Next {
     Wait(i64),
     Pause,
     End,
-}
-
-enum Trouble {
-    /// With how long the service wants to be left alone.
-    Passing(Notice, Option<Duration>),
-    Fatal(Notice),
-    LeaseLost,
 }
 
 type Outcomes<T = Next> = Result<T, Trouble>;
@@ -161,8 +156,11 @@ impl Work<'_> {
                 slot = tasks.slots.acquire() => self.slot = slot.ok(),
                 interruption = lookout.until(|_| true) => return self.heed(interruption).await,
             }
-            self.task.status = Status::Running;
-            return Ok(Next::Go(self.task.phase.clone()));
+            // During an outage it would only be seen to flicker.
+            if self.task.progress.troubled_since.is_none() {
+                self.task.status = Status::Running;
+                return Ok(Next::Go(self.task.phase.clone()));
+            }
         }
 
         let (before, started) = (self.task.clone(), Instant::now());
@@ -301,6 +299,7 @@ impl Work<'_> {
         let why = [self.task.error().unwrap_or_default(), &self.tasks.say(why)].join("\n").trim().to_owned();
         self.task.phase = Phase::Close(Ending::Failed(why));
         if !is_closing {
+            self.task.progress.troubled_since = None;
             return Next::Go(self.task.phase.clone());
         }
         self.announce(&crate::texts::outcome(&self.task));
@@ -370,44 +369,4 @@ fn out_of_time(tasks: &Tasks) -> Trouble {
         "This task has used its {minutes} minutes. Split the issue, or raise TASK_TIME_BUDGET_MINUTES.",
         "このタスクの制限時間 {minutes} 分を使い切りました。Issue を分けるか、TASK_TIME_BUDGET_MINUTES を増やしてください。",
     ))
-}
-
-/// For a reason that has only one wording.
-fn plain(text: &str) -> Notice {
-    notice!("{text}", "{text}")
-}
-
-pub(crate) fn stored(error: StoreError) -> Halt {
-    let why = notice!("The database failed: {error}.", "データベースでエラーが起きました: {error}。");
-    if matches!(error, StoreError::Unavailable(_)) { Halt::Outage(why) } else { Halt::Failed(why) }
-}
-
-impl From<Halt> for Trouble {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Failed(why) | Halt::Limit(why) => Self::Fatal(why),
-            // The model's client has tried again already.
-            Halt::Outage(why) => Self::Passing(why, Some(OUTAGE_WAIT)),
-            Halt::LeaseLost => Self::LeaseLost,
-        }
-    }
-}
-
-impl From<StoreError> for Trouble {
-    fn from(error: StoreError) -> Self {
-        stored(error).into()
-    }
-}
-
-impl From<ForgeError> for Trouble {
-    fn from(error: ForgeError) -> Self {
-        let why = plain(&format!("{error}."));
-        if let ForgeError::Later { wait, .. } = error { Self::Passing(why, wait) } else { Self::Fatal(why) }
-    }
-}
-
-impl From<GitError> for Trouble {
-    fn from(GitError { why, is_passing }: GitError) -> Self {
-        if is_passing { Self::Passing(plain(&why), None) } else { Self::Fatal(plain(&why)) }
-    }
 }

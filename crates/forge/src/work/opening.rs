@@ -1,6 +1,7 @@
 //! From a label to a checkout with its dependencies, and a draft pull request.
 
 use banto_core::notice;
+use banto_store::TaskFilter;
 
 use super::{Next, Outcomes, Trouble, Work, prompts};
 use crate::checkout::BASE;
@@ -147,12 +148,10 @@ impl Work<'_> {
             return Ok(());
         }
         let (is_own, issue) = (*at != self.task.request.at, self.task.request.at.clone());
-        self.task.pull = Some(PullLink {
-            at: at.clone(),
-            url: url.clone(),
-            is_own,
-            is_held: *is_draft && site.is_me(&item.author).await?,
-        });
+        let earlier = self.tasks.load(TaskFilter::About(&self.task.subject())).await?;
+        let was_held = earlier.iter().filter_map(|task| task.pull.as_ref()).next().is_some_and(|pull| pull.is_held);
+        let is_held = *is_draft && (was_held || site.is_me(&item.author).await?);
+        self.task.pull = Some(PullLink { at: at.clone(), url: url.clone(), is_own, is_held });
         if is_own {
             self.record("pull", url).await?;
             site.show_status(at, &site.config.labels.processing, true).await?;
@@ -170,14 +169,16 @@ impl Work<'_> {
         let (workshop, checkout) = (self.workshop().await?, self.checkout.clone());
         checkout.snapshot("Prepare the work").await?;
         let tree = checkout.tree("HEAD").await?;
-        let commands = self.installer().commands(&tree);
+        let (commands, models) = (self.installer().without_models(&tree), &self.task.progress.setup);
         checkout.soil()?;
         let failure = workshop.install(&commands).await;
         checkout.ignore_untracked(if tree.has("Cargo.toml") { &["/target/"] } else { &[] }).await?;
         checkout.restore().await?;
+        // What the model's commands leave in the checkout, such as a new `go.mod`, is part of its change.
+        let failure = workshop.install(models).await.or(failure);
 
         match &failure {
-            None if commands.is_empty() => {}
+            None if commands.is_empty() && models.is_empty() => {}
             None => self.note(&notice!("Installed the dependencies.", "依存関係をインストールしました。")),
             Some(ran) => {
                 let (command, output) = (&ran.command, prompts::ran(ran));
@@ -196,7 +197,7 @@ impl Work<'_> {
         let progress = &self.task.progress;
         Ok(Next::Go(match self.task.reason {
             Reason::Ci if progress.threads.is_empty() => Phase::Watch { since: now() },
-            Reason::Review | Reason::Ci => Phase::Work(Errand::Comments),
+            _ if self.task.is_follow_up() => Phase::Work(Errand::Comments),
             _ if progress.plan.is_empty() => Phase::Work(Errand::Request),
             _ => Phase::Execute,
         }))

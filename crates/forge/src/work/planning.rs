@@ -227,7 +227,7 @@ impl Work<'_> {
                 prompts::checks(&ran.filter(|ran| !ran.has_passed()).map(prompts::ran).collect::<String>()),
                 "Fix failing checks",
             ),
-            Errand::Conflicts => (prompts::conflicts(&progress.conflicts), "Resolve conflicts"),
+            Errand::Tidy { ask } => (ask.clone(), "Tidy the change"),
             Errand::Ci { logs } => (prompts::ci(logs), "Fix CI"),
         };
         let reply = match self.stage(&ask).await? {
@@ -246,7 +246,12 @@ impl Work<'_> {
     }
 
     pub(super) async fn snapshot(&self, message: &str) -> Outcomes<()> {
-        Ok(self.checkout.snapshot(&harmless(&preview(&self.tasks.parts.redactor.redact(message), 100))).await?)
+        Ok(self.checkout.snapshot(&self.message(message)).await?)
+    }
+
+    /// For a commit.
+    pub(super) fn message(&self, text: &str) -> String {
+        harmless(&preview(&self.tasks.parts.redactor.redact(text), 100))
     }
 
     /// A turn that is to end in JSON, which is null if it does not. The inner error is what to do in place of reading it.

@@ -79,13 +79,20 @@ pub(super) fn verify(goal: &str, criteria: &[String]) -> String {
 
 pub(super) fn checks(outputs: &str) -> String {
     format!(
-        "banto ran the project's checks on your commit, with no uncommitted or ignored files, and they failed. Find the cause and fix it, or call giveUp.\n{outputs}"
+        "banto ran the project's checks on your commit, set up afresh with no uncommitted or ignored files, and they failed. Find the cause and fix it, or call giveUp.\n{outputs}"
     )
 }
 
-pub(super) fn conflicts(files: &[String]) -> String {
+pub(super) fn conflicts(marked: &[String], overruled: &[String]) -> String {
     format!(
-        "Somebody else has pushed to the branch, and the merge left conflict markers in {files:?}. Resolve them, keeping what both sides meant."
+        "Somebody else has pushed to the branch. The merge left conflict markers in {marked:?}, and put their version in place of yours for {overruled:?}. \
+         Mend the change, keeping what both sides meant."
+    )
+}
+
+pub(super) fn nested(folders: &[String]) -> String {
+    format!(
+        "Nothing in {folders:?} can be committed, because each has a .git of its own. Remove that, or the whole folder if it is not part of the change."
     )
 }
 

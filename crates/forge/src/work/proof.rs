@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use banto_core::notice;
+use banto_core::{Notice, notice};
 
 use super::tools::ci_report;
-use super::{Next, Outcomes, Trouble, Work};
+use super::{Next, Outcomes, Trouble, Work, prompts};
+use crate::checkout::GitError;
 use crate::forges::unless;
 use crate::project::{checks_of, is_test};
 use crate::task::{Branch, Ci, Ending, Errand, Phase, Proof, Ran, TestsAlone};
 use crate::{now, texts};
 
+const MAX_TIDYINGS: u64 = 3;
 const MAX_PUSHES: u64 = 5;
 const CI_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -23,25 +25,29 @@ pub(super) struct Checks {
 
 impl Work<'_> {
     pub(super) async fn commit(&mut self) -> Outcomes {
-        let (checkout, most) = (self.checkout.clone(), self.tasks.config.max_repairs);
+        let checkout = self.checkout.clone();
         self.snapshot("Finish the change").await?;
-        checkout.catch_up(self.branch()?).await?;
-        let progress = &mut self.task.progress;
-        progress.conflicts = checkout.conflicts().await?;
-        if !progress.conflicts.is_empty() {
-            let files = progress.conflicts.join(", ");
+        let nested = checkout.nested_repositories().await?;
+        if !nested.is_empty() {
+            let folders = nested.join(", ");
+            let why = notice!(
+                "{folders} cannot be committed, being a repository of its own.",
+                "{folders} は別のリポジトリのため、コミットできません。"
+            );
+            return self.tidy(prompts::nested(&nested), why);
+        }
+        let (overruled, marked) = (checkout.catch_up(self.branch()?).await?, checkout.conflicts().await?);
+        if !marked.is_empty() || !overruled.is_empty() {
+            let files = [&marked[..], &overruled].concat().join(", ");
             let why = notice!(
                 "Somebody else's push conflicts with the work, in {files}.",
                 "他の人の push と競合しています: {files}。"
             );
-            progress.counts.repairs += 1;
-            return if progress.counts.repairs > most.max(1) {
-                Err(Trouble::Fatal(why))
-            } else {
-                Ok(Next::Go(Phase::Work(Errand::Conflicts)))
-            };
+            return self.tidy(prompts::conflicts(&marked, &overruled), why);
         }
-        if checkout.changed_files(true).await?.is_empty() {
+        let progress = &self.task.progress;
+        let is_as_it_failed = progress.is_after_failure && Some(checkout.head().await?) == progress.found_at;
+        if is_as_it_failed || checkout.changed_files(true).await?.is_empty() {
             let said = if progress.answer.is_empty() { &progress.summary } else { &progress.answer };
             return Err(Trouble::Fatal(notice!(
                 "Nothing was changed. The model said: {said}",
@@ -49,6 +55,16 @@ impl Work<'_> {
             )));
         }
         Ok(Next::Go(Phase::Prove))
+    }
+
+    fn tidy(&mut self, ask: String, why: Notice) -> Outcomes {
+        self.note(&why);
+        self.task.progress.counts.tidyings += 1;
+        if self.task.progress.counts.tidyings > MAX_TIDYINGS {
+            Err(Trouble::Fatal(why))
+        } else {
+            Ok(Next::Go(Phase::Work(Errand::Tidy { ask })))
+        }
     }
 
     pub(super) async fn prove(&mut self) -> Outcomes {
@@ -85,6 +101,7 @@ impl Work<'_> {
             checks: Vec::new(),
             failed_setup: None,
             are_models_choice: checks.are_models_choice,
+            models_setup: self.task.progress.setup.clone(),
             edited_definitions: changed
                 .iter()
                 .filter(|name| checks.sources.contains(&name.as_str()))
@@ -136,7 +153,18 @@ impl Work<'_> {
     }
 
     pub(super) async fn publish(&mut self) -> Outcomes {
-        if self.checkout.has_unpushed().await? && !self.checkout.push(self.branch()?).await? {
+        let (checkout, branch) = (&self.checkout, self.branch()?);
+        let is_pushed =
+            match async { Ok::<_, GitError>(!checkout.has_unpushed().await? || checkout.push(branch).await?) }.await {
+                Err(error)
+                    if error.why.contains("[remote rejected]")
+                        && checkout.squash(&self.message(&self.task.request.title)).await? =>
+                {
+                    false
+                }
+                result => result?,
+            };
+        if !is_pushed {
             self.task.progress.counts.pushes += 1;
             return match self.task.progress.counts.pushes < MAX_PUSHES {
                 true => Ok(Next::Go(Phase::Commit)),
@@ -207,7 +235,10 @@ impl Work<'_> {
 
     /// Brings the pull request's report up to date, and takes it out of draft or back into it.
     pub(super) async fn present(&mut self, is_ready: Option<bool>) -> Outcomes<()> {
-        let (forge, head) = (&self.site.forge, self.checkout.head().await.ok());
+        // Somebody may have pushed since, and then what is there is not what was checked.
+        let (forge, head) = (&self.site.forge, self.checkout.latest(self.branch()?).await.ok());
+        let is_unchecked =
+            head.is_some() && head.as_ref() != self.task.progress.proof.as_ref().map(|proof| &proof.commit);
         let report = self.tasks.say(&texts::report(&self.task.progress, head.as_deref()));
         let Some(link) = &mut self.task.pull else { return Ok(()) };
         let pull = forge.pull(&link.at).await?;
@@ -216,8 +247,9 @@ impl Work<'_> {
             forge.set_body(&link.at, &body).await?;
         }
         match is_ready.filter(|_| pull.item.is_open) {
-            Some(true) if pull.is_draft && (link.is_own || link.is_held) => {
+            Some(true) if pull.is_draft && !is_unchecked && (link.is_own || link.is_held) => {
                 forge.set_draft(&pull, false).await?;
+                link.is_held = false;
                 if !self.site.is_me(&self.task.starter).await? {
                     unless(&[400, 403, 404, 422], forge.request_review(&link.at, &self.task.starter).await)?;
                 }

@@ -39,6 +39,7 @@ impl Work<'_> {
         let reply = match final_reply(&journal, &run.id) {
             Some(reply) => Ok(reply),
             None => {
+                self.checkout.settle().await?;
                 let brief = if is_briefed(&journal) { None } else { Some(self.brief().await?) };
                 let text = Vec::from_iter(brief.into_iter().chain(self.task.progress.news.clone()).chain([ask.into()]))
                     .join("\n\n");

@@ -62,7 +62,8 @@ impl Work<'_> {
             watched.map(|watched| &watched.setup).filter(|setup| !setup.is_empty()).unwrap_or(&config.setup);
         Installer {
             finds: config.installs && configured.is_empty(),
-            given: [&configured[..], &self.task.progress.setup].concat(),
+            configured: configured.clone(),
+            models: self.task.progress.setup.clone(),
         }
     }
 }
@@ -70,12 +71,17 @@ impl Work<'_> {
 /// What sets a checkout up.
 pub(super) struct Installer {
     finds: bool,
-    given: Vec<String>,
+    configured: Vec<String>,
+    models: Vec<String>,
 }
 
 impl Installer {
     pub fn commands(&self, tree: &Tree) -> Vec<String> {
-        [if self.finds { tree.installs() } else { Vec::new() }, self.given.clone()].concat()
+        [self.without_models(tree), self.models.clone()].concat()
+    }
+
+    pub fn without_models(&self, tree: &Tree) -> Vec<String> {
+        if self.finds { tree.installs() } else { self.configured.clone() }
     }
 }
 
@@ -95,7 +101,16 @@ impl Signals {
             match call.name.as_str() {
                 ASK if progress.counts.questions < max_questions => signals.question = text("question"),
                 GIVE_UP => signals.gave_up = text("reason").or(Some("No reason was given.".into())),
-                NAME_CHECKS => progress.checks = texts_in(&arguments["commands"]),
+                NAME_CHECKS => {
+                    // One that has been run cannot be taken back.
+                    let ran =
+                        progress.proof.iter().filter(|proof| proof.are_models_choice).flat_map(|proof| &proof.checks);
+                    let mut checks = Vec::from_iter(ran.map(|ran| ran.command.clone()));
+                    checks.extend(Vec::from_iter(
+                        texts_in(&arguments["commands"]).into_iter().filter(|new| !checks.contains(new)),
+                    ));
+                    progress.checks = checks;
+                }
                 REPLY => {
                     let thread =
                         progress.threads.iter_mut().find(|thread| Some(&thread.comment) == text("comment").as_ref());

@@ -132,18 +132,25 @@ async fn the_scheduler_polls_and_goes_on_after_failures() {
 #[tokio::test]
 async fn work_that_cannot_be_pushed_is_kept_for_the_next_try() {
     let answer = |seen: &Seen| {
-        if seen.said().contains("<earlier-tasks>") { Answer::text("It is there already.") } else { coder(seen) }
+        if seen.said().contains("<earlier-tasks>") {
+            run_once(seen, "rm KEY")
+        } else {
+            run_once(seen, &format!("{FIX}; touch KEY"))
+        }
     };
     let scene = Scene::new(Kind::GitHub, answer).await;
     let hook = scene.forge.world().repository().join("hooks/update");
     std::fs::create_dir_all(hook.parent().unwrap()).unwrap();
-    std::fs::write(&hook, "#!/bin/sh\ngit diff --quiet main \"$3\" || { echo 'Not today'; exit 1; }\n").unwrap();
+    std::fs::write(
+        &hook,
+        "#!/bin/sh\n[ -z \"$(git log --format=%H \"$3\" -- KEY)\" ] || { echo 'Not today'; exit 1; }\n",
+    )
+    .unwrap();
     std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     assert_has(&scene.fail().await, &["git push failed", "Not today"]);
     assert_has(scene.forge.item(scene.issue).await.said("failed")[0], &["could not be pushed"]);
     assert!(scene.forge.only_pull().await.is_draft);
 
-    std::fs::remove_file(hook).unwrap();
     scene.banto.run(&["tasks", "retry", "acme/shop#1"]).await.ok();
     scene.run().await.ok();
     assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "add.sh").await == FIXED);

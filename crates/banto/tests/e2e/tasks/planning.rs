@@ -21,15 +21,15 @@ async fn a_plan_is_set_up_revised_replanned_and_verified() {
         "plan" => says(
             json!({"steps": [{"id": "1", "description": "Fix the sign"}, "Something needless"], "setup": ["no-such-installer"]}),
         ),
-        "set up" => says(json!({"setup": ["echo installed > installed.lock"]})),
+        "set up" => says(json!({"setup": ["echo installed > $HOME/state"]})),
         "reflect" if seen.said().contains("needless") => says(json!({"on_track": false, "steps": ["Rewrite it in C"]})),
         "execute" if seen.said().contains("in C") => call_once(seen, "giveUp", json!({"reason": "No compiler."})),
-        "execute" if seen.said().contains("Say so") => run_once(seen, "cat installed.lock > NOTES"),
+        "execute" if seen.said().contains("Say so") => run_once(seen, "cat $HOME/state > made/NOTES"),
         "replan" => says(json!({"decision": "replan", "confidence": 0.8, "steps": ["Say so"]})),
         "verify" if !seen.raw.contains("tests/sum.sh") => says(json!({"passed": false, "steps": ["Add a test"]})),
         _ => coder(seen),
     };
-    let scene = Scene::new(Kind::GitHub, answer).await.planning();
+    let scene = Scene::new(Kind::GitHub, answer).await.planning().env("TASK_SETUP", "mkdir -p made; touch made/lock");
     scene.banto.write(
         "config.yaml",
         "planning:\n  pre_planning:\n    enabled: false\n  reflection:\n    trigger_interval: 1\n",
@@ -40,11 +40,12 @@ async fn a_plan_is_set_up_revised_replanned_and_verified() {
         scene.forge.only_pull().await.said("Timeline")[0],
         &["- [x] Fix the sign\n- ❌ Rewrite it in C\n- [x] Say so\n- [x] Add a test", "No compiler."],
     );
+    assert_has(&scene.forge.only_pull().await.body, &["added to the set-up: `echo installed"]);
     // What setting up made was there to use, and is not part of the change.
     let changed = scene.forge.read(&["diff", "--name-only", "forge/main", &format!("forge/{BRANCH}")]).await;
     assert_eq!(
-        (changed.as_str(), scene.forge.file(BRANCH, "NOTES").await.as_str()),
-        ("NOTES\nadd.sh\ntests/sum.sh", "installed")
+        (changed.as_str(), scene.forge.file(BRANCH, "made/NOTES").await.as_str()),
+        ("add.sh\nmade/NOTES\ntests/sum.sh", "installed")
     );
 }
 
@@ -150,4 +151,36 @@ async fn the_request_outlives_compaction() {
     scene.run().await.ok();
     assert_eq!(scene.labels().await, DONE);
     assert_has(&scene.model.last().raw, &["Read a lot.", "2 and 3 give -1."]);
+}
+
+#[tokio::test]
+async fn a_question_about_failed_work_does_not_make_it_done() {
+    let answer = |seen: &Seen| match (seen.said().contains("<earlier-tasks>"), seen.said().contains("Go on")) {
+        (false, _) if seen.results().is_empty() => {
+            run_once(seen, "touch HALF").and_call("giveUp", json!({"reason": "Tired."}))
+        }
+        (true, true) => coder(seen),
+        _ => Answer::text("It was too hard."),
+    };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    scene.fail().await;
+    let at = scene.forge.only_pull().await.at;
+    scene.forge.comment("alice", at, "Why did this fail?").await;
+    assert_has(&scene.fail().await, &["It was too hard."]);
+    assert!(scene.forge.only_pull().await.is_draft);
+    scene.forge.comment("alice", at, "Go on").await;
+    scene.run().await.ok();
+    assert!(scene.labels().await == DONE && scene.model.last().said().contains("Carry out the request"));
+}
+
+#[tokio::test]
+async fn an_outage_of_the_model_is_waited_out_for_a_day() {
+    let scene = Scene::new(Kind::GitHub, |_| Answer::error(503, "away").header("retry-after", "0")).await;
+    for _ in 0..2 {
+        assert_has(scene.run().await.ok(), &["waiting"]);
+    }
+    assert_eq!(scene.task().await["timeline"].to_string().matches("Trying again").count(), 1);
+    let database = rusqlite::Connection::open(scene.banto.path("banto.db")).unwrap();
+    database.execute("UPDATE tasks SET body = json_set(body, '$.troubled_since', 1)", []).unwrap();
+    assert_has(&scene.fail().await, &["away"]);
 }

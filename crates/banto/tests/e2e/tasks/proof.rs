@@ -1,6 +1,6 @@
 //! What banto's own checks show, and what cannot fool them.
 
-use banto_testkit::assert_has;
+use banto_testkit::{assert_has, until};
 
 use super::*;
 
@@ -25,6 +25,21 @@ async fn only_what_is_committed_can_make_the_checks_pass() {
             .await;
     assert_has(&scene.fail().await, &["The checks failed"]);
     assert_has(scene.model.last().results()[0], &["[Exit status 0]"]);
+
+    let scene = after("echo false > tests/no.sh; mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/sh").await;
+    assert_has(&scene.fail().await, &["The checks failed"]);
+
+    let answer = |seen: &Seen| match seen.results().is_empty() {
+        true => run_once(seen, FIX).and_call(
+            "nameChecks",
+            json!({"commands": [if seen.said().contains("<request>") { "false" } else { "true" }]}),
+        ),
+        false => Answer::text("Done."),
+    };
+    assert_has(
+        &Scene::with_files(Kind::GitHub, &PROJECT[..1], answer).await.fail().await,
+        &["The checks failed: `false`"],
+    );
 
     let scene = after("rm test.sh; printf 'test:\\n\\ttrue\\n' > Makefile").await;
     assert_has(&scene.fail().await, &["sh test.sh"]);
@@ -85,7 +100,7 @@ async fn what_others_push_meanwhile_is_merged() {
         let gate = Gate::closed();
         let slow = slow_coder(&gate);
         let answer = move |seen: &Seen| {
-            if seen.said().contains("conflict markers") {
+            if seen.said().contains(r#"markers in ["add.sh"]"#) {
                 run_once(seen, "grep -q '^<<<' add.sh && echo 'echo $(($2 + $1))' > add.sh")
             } else {
                 slow(seen)
@@ -134,4 +149,91 @@ async fn with_conversion_off_there_is_a_branch_and_no_pull_request() {
     assert!(scene.forge.pulls().await.is_empty() && issue.labels == DONE && issue.said("Timeline").len() == 1);
     assert_has(issue.said("The work is on")[0], &[BRANCH, "exit status 0"]);
     assert_eq!(scene.forge.file(BRANCH, "add.sh").await, FIXED);
+}
+
+/// Lets somebody act between the model's two commands, the first of which is this one.
+async fn meanwhile(first: &'static str, act: impl AsyncFnOnce(&Forge)) -> Scene {
+    let gate = Gate::closed();
+    let slow = slow_coder(&gate);
+    let answer = move |seen: &Seen| match (seen.said().contains("<request>"), seen.results().len()) {
+        (true, 0) => run_once(seen, first),
+        (true, _) => slow(seen),
+        (false, _) => Answer::text("I leave it."),
+    };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    scene.forge.commit(BRANCH, &[("KEY", "leaked")]).await;
+    let running = scene.banto.spawn(&["tasks", "run", "--once"]);
+    scene.model.until_called(2).await;
+    act(&scene.forge).await;
+    gate.open();
+    running.finish().await;
+    scene
+}
+
+#[tokio::test]
+async fn other_peoples_pushes_are_never_undone() {
+    let scene = meanwhile("printf 'mine\\0' > image; echo 'echo $(($1 + $2))' > add.sh", async |forge| {
+        forge.commit(BRANCH, &[("image", "theirs\0")]).await
+    })
+    .await;
+    assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "image").await == "theirs\0");
+    assert_has(scene.model.last().said(), &[r#"in place of yours for ["image"]"#]);
+
+    let scene = meanwhile(FIX, async |forge| forge.commit(BRANCH, &[("add.sh", "theirs\n")]).await).await;
+    assert!(scene.labels().await == FAILED && scene.forge.file(BRANCH, "add.sh").await == "theirs");
+
+    let drop_the_key = async |forge: &Forge| {
+        let repository = forge.world().repository().display().to_string();
+        forge.read(&["push", "--force", &repository, &format!("forge/main:refs/heads/{BRANCH}")]).await;
+    };
+    let scene = meanwhile(FIX, drop_the_key).await;
+    assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "add.sh").await == FIXED);
+    assert!(!scene.forge.read(&["log", "--patch", &format!("forge/{BRANCH}")]).await.contains("leaked"));
+}
+
+#[tokio::test]
+async fn edits_after_a_check_was_cut_off_are_kept() {
+    let answer =
+        |seen: &Seen| if seen.said().contains("Also this") { run_once(seen, "touch ALSO") } else { coder(seen) };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    let reached = scene.banto.user_home().join("reached");
+    // It stalls once, when only the tests of the change are there.
+    let scene =
+        scene.env("TASK_CHECKS", &format!("sh test.sh || [ -e {0} ] || {{ touch {0}; sleep 5; }}", reached.display()));
+    let running = scene.banto.spawn(&["tasks", "run", "--once"]);
+    until("the checks run without the fix", async || reached.exists()).await;
+    running.kill().await;
+    scene.forge.comment("alice", scene.issue, "Also this").await;
+    scene.run().await.ok();
+    assert_eq!(
+        scene.forge.read(&["diff", "--name-only", "forge/main", &format!("forge/{BRANCH}")]).await,
+        "ALSO\nadd.sh\ntests/sum.sh"
+    );
+}
+
+#[tokio::test]
+async fn a_repository_inside_the_checkout_is_not_dropped_in_silence() {
+    let answer = |seen: &Seen| {
+        run_once(
+            seen,
+            if seen.said().contains(".git of its own") { "rm -rf app/.git" } else { "git init -q app; touch app/main" },
+        )
+    };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    scene.run().await.ok();
+    assert_eq!(scene.forge.read(&["diff", "--name-only", "forge/main", &format!("forge/{BRANCH}")]).await, "app/main");
+}
+
+#[tokio::test]
+async fn a_persons_pull_request_is_a_draft_only_while_bantos_work_in_it_fails() {
+    let answer = |seen: &Seen| run_once(seen, if seen.said().contains("<earlier-tasks>") { FIX } else { ADD_TEST });
+    let scene = Scene::new(Kind::GitHub, answer).await.env("TASK_MAX_REPAIRS", "0");
+    scene.forge.close(scene.issue).await;
+    scene.forge.commit("mine", &[("NOTES", "")]).await;
+    let at = scene.forge.pull("alice", "Please finish", "mine").await;
+    for has_failed in [true, false] {
+        scene.forge.label("alice", at, LABEL).await;
+        scene.run().await;
+        assert_eq!(scene.forge.only_pull().await.is_draft, has_failed);
+    }
 }

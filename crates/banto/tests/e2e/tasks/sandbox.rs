@@ -8,7 +8,7 @@ use super::*;
 const PLANT: &str = r#"for git in .git lib/.git; do mkdir -p $git/hooks $git/objects $git/refs; echo 'ref: refs/heads/x' > $git/HEAD
 printf '[core]\nfsmonitor = touch OUTSIDE/ran\nhooksPath = hooks\n[filter "x"]\nclean = touch OUTSIDE/ran\nsmudge = touch OUTSIDE/ran\n' >> $git/config
 for hook in pre-push pre-commit post-checkout reference-transaction post-index-change; do printf '#!/bin/sh\ntouch OUTSIDE/ran\n' > $git/hooks/$hook; chmod +x $git/hooks/$hook; done
-done; echo '* filter=x' > .gitattributes; echo '* filter=x' > lib/.gitattributes; echo 'touch OUTSIDE/ran; true' > tests/escape.sh"#;
+done; echo '* filter=x' > .gitattributes; echo '* filter=x' > lib/.gitattributes; echo lib >> .gitignore; echo 'touch OUTSIDE/ran; true' > tests/escape.sh"#;
 
 /// Returns what the model's commands printed.
 async fn fix_in(scene: Scene, look_round: &str) -> Vec<String> {
@@ -86,7 +86,7 @@ async fn bubblewrap_gives_the_network_as_the_setting_says() {
         ("always", "set-up yes, model yes, check yes"),
     ] {
         let note = |who: &str| format!("printf '{who} %s, ' $({connect} && echo yes || echo no)");
-        let command = format!("{} > \"$HOME/model\"", note("model"));
+        let command = format!("{} > model", note("model"));
         let model = FakeModel::start(move |seen| match seen.results().is_empty() {
             true => run_once(seen, &format!("{FIX}; {command}"))
                 .and_call("exec", json!({"command": command, "network": true})),
@@ -99,7 +99,7 @@ async fn bubblewrap_gives_the_network_as_the_setting_says() {
         scene.banto = scene
             .banto
             .on(&model, banto_testkit::Wire::Chat)
-            .env("TASK_CHECKS", &format!("cat \"$HOME/setup\" \"$HOME/model\"; {}", note("check")));
+            .env("TASK_CHECKS", &format!("cat \"$HOME/setup\" model; {}", note("check")));
         scene.run().await.ok();
         assert_eq!(scene.task().await["proof"]["checks"][0]["output"], format!("{expected},"));
     }
@@ -110,7 +110,7 @@ async fn bubblewrap_gives_the_network_as_the_setting_says() {
 async fn docker_runs_a_fix_in_a_container() {
     let kinds = [Kind::GitHub, Kind::GitLab].into_iter().chain(std::env::var("BANTO_TEST_GITEA").map(|_| Kind::Gitea));
     for kind in kinds {
-        let results = fix_in(in_docker(kind, coder).await, "readlink /bin/sh; ls /sys/class/net; touch /x").await;
+        let results = fix_in(in_docker(kind, coder).await, "readlink /bin/sh; ls /sys/class/net; touch /x 2>&1").await;
         assert_has(&results[2], &["busybox\nlo\n", "Read-only file system"]);
     }
 }

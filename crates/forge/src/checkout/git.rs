@@ -10,7 +10,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::process::Command;
 
-const DEADLINE: Duration = Duration::from_mins(15);
+const NETWORK_DEADLINE: Duration = Duration::from_mins(15);
+/// A named pipe in place of a `.gitignore` would hold git up for ever.
+const LOCAL_DEADLINE: Duration = Duration::from_mins(3);
 const SETTINGS: [(&str, &str); 6] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
@@ -83,8 +85,8 @@ impl Git {
         }
         // In the environment, the token is in no file and in no list of processes.
         let header = format!("Authorization: Basic {}", BASE64_STANDARD.encode(self.login.expose()));
-        let login =
-            ["fetch", "push", "ls-remote"].contains(&arguments[0]).then_some(("http.extraHeader", header.as_str()));
+        let is_remote = ["fetch", "push", "ls-remote"].contains(&arguments[0]);
+        let login = is_remote.then_some(("http.extraHeader", header.as_str()));
         for (index, (key, value)) in SETTINGS.into_iter().chain(login).enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
             command.env("GIT_CONFIG_COUNT", (index + 1).to_string());
@@ -96,19 +98,26 @@ impl Git {
                 .map_or("/".as_ref(), PathBuf::as_path),
         );
 
-        let output = banto_sandbox::output(command, input, DEADLINE).await.map_err(|error| GitError {
-            why: format!("git cannot be run: {error}. Check that it is installed, and on PATH"),
-            is_passing: error.kind() == std::io::ErrorKind::TimedOut,
+        let deadline = if is_remote { NETWORK_DEADLINE } else { LOCAL_DEADLINE };
+        let output = banto_sandbox::output(command, input, deadline).await.map_err(|error| match error.kind() {
+            std::io::ErrorKind::TimedOut => GitError {
+                why: format!("git {} did not finish in {} s", arguments[0], deadline.as_secs()),
+                is_passing: is_remote,
+            },
+            _ => GitError {
+                why: format!("git cannot be run: {error}. Check that it is installed, and on PATH"),
+                is_passing: false,
+            },
         })?;
         if let Some(status) = output.status.code().filter(|status| expected.contains(status)) {
             return Ok((status, output.stdout));
         }
         let said = clip_middle(String::from_utf8_lossy(&output.stderr).trim(), 300);
-        let is_passing = PASSING.iter().any(|sign| said.to_lowercase().contains(sign));
+        let is_passing = is_remote && PASSING.iter().any(|sign| said.to_lowercase().contains(sign));
         Err(GitError { why: format!("git {} failed: {said}", arguments[0]), is_passing })
     }
 }
 
-pub(crate) fn split(names: &[u8]) -> Vec<String> {
+fn split(names: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(names).split_terminator('\0').map(String::from).collect()
 }

@@ -3,6 +3,9 @@
 //! Commands can write all of `work/`, the `.git` in it included, so that one is only there for them to read diffs from. banto's own
 //! is `git/`, beside it. No command that is used here looks into a nested repository, as `git add` and `git status` would.
 
+mod git;
+mod remote;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,14 +13,16 @@ use banto_core::Secret;
 
 use crate::Tasks;
 use crate::config::Product;
-use crate::git::{Git, GitError, Result, split};
-use crate::project::{DEPENDENCIES, Tree};
+use crate::project::Tree;
 use crate::site::Site;
-use crate::task::{Branch, Task};
+use crate::task::Task;
+pub(crate) use git::GitError;
+use git::{Git, Result};
 
 pub(crate) const BASE: &str = "refs/banto/base";
-/// The task's branch, as it last was on the forge.
+/// The last commit of the task's branch on the forge that `HEAD` has taken in, and the last that was fetched.
 const REMOTE: &str = "refs/banto/remote";
+const THEIRS: &str = "refs/banto/theirs";
 /// While this file exists, the checkout holds what a check or an install left, and nothing of the model's.
 const SOILED: &str = "soiled";
 const NEVER_COMMITTED: &str = "node_modules/\n/.venv/\n/venv/\n__pycache__/\n.pytest_cache/\n*.egg-info/\n";
@@ -75,39 +80,9 @@ impl Checkout {
     /// A git that was killed leaves these, and only one task at a time works here.
     pub fn break_locks(&self) {
         let branch = format!("refs/heads/{}", self.branch_name().unwrap_or_default());
-        for name in ["index", "HEAD", "shallow", "config", BASE, REMOTE, &branch] {
+        for name in ["index", "HEAD", "shallow", "config", "packed-refs", BASE, REMOTE, THEIRS, &branch] {
             let _ = fs::remove_file(self.git.repository.join(format!("{name}.lock")));
         }
-    }
-
-    /// Fetches the branch, or starts it from its base. With a `seed`, it has a commit of its own, which a pull request needs.
-    pub async fn open(&self, branch: &Branch, seed: Option<&str>) -> Result<()> {
-        let (git, is_new) = (&self.git, !self.exists());
-        if is_new {
-            self.remove().await;
-            fs::create_dir_all(git.repository.join("info"))?;
-            fs::write(git.repository.join("info/exclude"), NEVER_COMMITTED)?;
-            git.text(&["init", "--bare", "--template=", &format!("--initial-branch={}", branch.name)]).await?;
-        }
-        let depth = self.depth.filter(|_| is_new).map(|depth| format!("--depth={depth}"));
-        self.fetch(&branch.base_url, &branch.base, BASE, depth.as_deref()).await?;
-        let has_remote = self.fetch_branch(branch, depth.as_deref()).await?;
-        if is_new {
-            git.text(&["update-ref", "HEAD", if has_remote { REMOTE } else { BASE }]).await?;
-        }
-        if !git.holds(&["merge-base", BASE, "HEAD"]).await? {
-            for (url, name, into) in [(&branch.base_url, &branch.base, BASE), (&branch.url, &branch.name, REMOTE)] {
-                if git.repository.join("shallow").exists() {
-                    self.fetch(url, name, into, Some("--unshallow")).await?;
-                }
-            }
-        }
-        if let Some(message) = seed
-            && git.holds(&["merge-base", "--is-ancestor", "HEAD", BASE]).await?
-        {
-            self.commit("HEAD^{tree}", &["HEAD"], message).await?;
-        }
-        if is_new { self.make_work_tree().await } else { Ok(()) }
     }
 
     /// Commits whatever has changed.
@@ -122,9 +97,7 @@ impl Checkout {
     /// Returns the id of the tree that the files now make.
     pub async fn stage(&self) -> Result<String> {
         let git = &self.git;
-        if self.folder.join(SOILED).exists() {
-            self.restore().await?;
-        }
+        self.settle().await?;
         let changed = |filter| ["diff-files", "-z", "--name-only", "--ignore-submodules=all", filter];
         let gone = git.run(&changed("--diff-filter=D"), &[], &[0]).await?.1;
         git.run(&["update-index", "--force-remove", "-z", "--stdin"], &gone, &[0]).await?;
@@ -134,54 +107,13 @@ impl Checkout {
         git.text(&["write-tree"]).await
     }
 
-    /// Merges in what others have pushed. Take a snapshot first, and look for [`Checkout::conflicts`] afterwards.
-    pub async fn catch_up(&self, branch: &Branch) -> Result<()> {
-        let git = &self.git;
-        if !self.fetch_branch(branch, None).await?
-            || git.holds(&["merge-base", "--is-ancestor", REMOTE, "HEAD"]).await?
-        {
-            return Ok(());
-        }
-        self.soil()?;
-        if git.holds(&["merge-base", "--is-ancestor", "HEAD", REMOTE]).await? {
-            git.text(&["update-ref", "HEAD", REMOTE]).await?;
-        } else {
-            let merged = git
-                .names(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "HEAD", REMOTE])
-                .await?;
-            let tree = merged.first().map_or("", String::as_str);
-            self.commit(tree, &["HEAD", REMOTE], &format!("Merge what was pushed to {}", branch.name)).await?;
-        }
-        self.restore().await
-    }
-
-    /// The files in which a merge of banto's has left its markers.
-    pub async fn conflicts(&self) -> Result<Vec<String>> {
-        self.grep("HEAD", &format!("^>{{7}} {REMOTE}"), &[".".into()]).await
-    }
-
-    /// Never by force. False if somebody else has pushed meanwhile.
-    pub async fn push(&self, branch: &Branch) -> Result<bool> {
-        let to = format!("HEAD:refs/heads/{}", branch.name);
-        match self.git.text(&["push", "--no-verify", "--", &branch.url, &to]).await {
-            Err(GitError { why, .. }) if why.contains("[rejected]") => Ok(false),
-            Err(error) => Err(error),
-            Ok(_) => self.git.text(&["update-ref", REMOTE, "HEAD"]).await.map(|_| true),
-        }
-    }
-
-    pub async fn has_unpushed(&self) -> Result<bool> {
-        let has_remote = self.git.holds(&["rev-parse", "--verify", "--quiet", REMOTE]).await?;
-        Ok(!self.git.holds(&["merge-base", "--is-ancestor", "HEAD", if has_remote { REMOTE } else { BASE }]).await?)
+    /// Folders with a `.git` of their own, whose files git passes over.
+    pub async fn nested_repositories(&self) -> Result<Vec<String>> {
+        Ok(self.untracked().await?.into_iter().filter(|name| name.ends_with('/')).collect())
     }
 
     pub async fn head(&self) -> Result<String> {
         self.git.text(&["rev-parse", "HEAD"]).await
-    }
-
-    /// The last commit that the forge is known to have on the branch.
-    pub async fn pushed(&self) -> Result<String> {
-        self.git.text(&["rev-parse", "--verify", REMOTE]).await
     }
 
     /// Where the branch left its base.
@@ -243,79 +175,62 @@ impl Checkout {
         Ok(fs::remove_file(self.folder.join(SOILED))?)
     }
 
-    /// Leaves only the last commit and installed dependencies, so that nothing passes for the sake of a file that is not committed.
+    /// Clears up after a check that was cut off.
+    pub async fn settle(&self) -> Result<()> {
+        if self.folder.join(SOILED).exists() { self.restore().await } else { Ok(()) }
+    }
+
+    /// Leaves only the last commit and an empty `HOME`, so that nothing passes for the sake of something that is not committed.
     pub async fn strip(&self) -> Result<()> {
         self.soil()?;
         self.reset().await?;
-        let kept = DEPENDENCIES.into_iter().flat_map(|name| ["-e", name]);
-        self.git.text(&Vec::from_iter(["clean", "-dffqx"].into_iter().chain(kept))).await.map(drop)
+        self.git.text(&["clean", "-dffqx"]).await?;
+        let home = self.folder.join("home");
+        remove(home.clone()).await;
+        Ok(fs::create_dir(home)?)
     }
 
     /// Undoes the whole change but for these files.
     pub async fn keep_only(&self, files: &[String]) -> Result<()> {
         self.soil()?;
         self.git.text(&["read-tree", "--reset", "-u", &self.fork_point().await?]).await?;
-        let restore =
-            ["restore", "--source=HEAD", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"];
-        self.git.run(&restore, files.join("\0").as_bytes(), &[0]).await.map(drop)
+        self.take_files("HEAD", files).await
     }
 
-    /// Keeps these, and whatever is untracked now, out of every commit.
+    /// Keeps the patterns, and each file that is untracked now, out of every commit.
     pub async fn ignore_untracked(&self, patterns: &[&str]) -> Result<()> {
-        let untracked = self
-            .git
-            .run(
-                &["ls-files", "-z", "--others", "--directory", "--no-empty-directory", "--exclude-standard"],
-                &[],
-                &[0],
-            )
-            .await?
-            .1;
-        let untracked = split(&untracked)
-            .into_iter()
-            .filter(|name| !name.contains(['\n', '*', '?', '[', '\\']))
-            .map(|name| format!("/{name}"));
         let file = self.git.repository.join("info/exclude");
-        let lines = patterns.iter().map(|pattern| (*pattern).into()).chain(untracked);
-        Ok(fs::write(&file, lines.fold(fs::read_to_string(&file)?, |all, line: String| all + &line + "\n"))?)
+        let add =
+            |lines: Vec<String>| fs::write(&file, format!("{}{}\n", fs::read_to_string(&file)?, lines.join("\n")));
+        add(patterns.iter().map(|pattern| (*pattern).into()).collect())?;
+        let plain = self.untracked().await?.into_iter().filter(|name| !name.contains(['\n', '*', '?', '[', '\\']));
+        Ok(add(plain.map(|name| format!("/{name}")).collect())?)
     }
 
     pub async fn remove(&self) {
-        let folder = self.folder.clone();
-        let _ = tokio::task::spawn_blocking(move || remove_tree(&folder)).await;
+        remove(self.folder.clone()).await;
     }
 
-    async fn make_work_tree(&self) -> Result<()> {
-        let (git, draft) = (&self.git, self.folder.join("draft"));
-        // With hard links, a command could change banto's copy of an object.
-        git.text(&["clone", "--quiet", "--no-hardlinks", "--template=", ".", &draft.to_string_lossy()]).await?;
-        git.text(&["read-tree", "HEAD"]).await?;
-        fs::create_dir_all(self.folder.join("home"))?;
-        Ok(fs::rename(draft, self.work())?)
+    async fn untracked(&self) -> Result<Vec<String>> {
+        self.git.names(&["ls-files", "-z", "--others", "--exclude-standard"]).await
+    }
+
+    /// As they are in that commit, which may mean that they are gone.
+    async fn take_files(&self, commit: &str, files: &[String]) -> Result<()> {
+        let restore =
+            ["restore", "--source", commit, "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        self.git.run(&restore, files.join("\0").as_bytes(), &[0]).await.map(drop)
     }
 
     async fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<()> {
+        self.git.text(&["update-ref", "HEAD", &self.new_commit(tree, parents, message).await?]).await.map(drop)
+    }
+
+    async fn new_commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let arguments =
             Vec::from_iter(["commit-tree", tree].into_iter().chain(parents.iter().flat_map(|parent| ["-p", parent])));
-        let commit = self.git.run(&arguments, format!("{}\n", message.replace('\0', "")).as_bytes(), &[0]).await?.1;
-        self.git.text(&["update-ref", "HEAD", String::from_utf8_lossy(&commit).trim()]).await.map(drop)
-    }
-
-    /// False if the forge has no such branch.
-    async fn fetch_branch(&self, branch: &Branch, depth: Option<&str>) -> Result<bool> {
-        match self.fetch(&branch.url, &branch.name, REMOTE, depth).await {
-            Err(GitError { why, .. }) if why.contains("couldn't find remote ref") => Ok(false),
-            result => result.map(|()| true),
-        }
-    }
-
-    async fn fetch(&self, url: &str, name: &str, into: &str, depth: Option<&str>) -> Result<()> {
-        let refs = format!("+refs/heads/{name}:{into}");
-        let arguments = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
-            .into_iter()
-            .chain(depth)
-            .chain(["--", url, &refs]);
-        self.git.text(&Vec::from_iter(arguments)).await.map(drop)
+        let commit = self.git.run(&arguments, format!("{message}\n").as_bytes(), &[0]).await?.1;
+        Ok(String::from_utf8_lossy(&commit).trim().into())
     }
 }
 
@@ -328,8 +243,8 @@ fn folder_name(subject: &str) -> String {
         .fold(name.chars().take(80).collect::<String>() + "-", |name, byte| format!("{name}{byte:02x}"))
 }
 
-/// Go makes the folders of its cache read-only.
-fn remove_tree(folder: &Path) {
+async fn remove(folder: PathBuf) {
+    // Go makes the folders of its cache read-only.
     fn open_up(folder: &Path) {
         let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let inside = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -337,8 +252,12 @@ fn remove_tree(folder: &Path) {
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
             .for_each(|entry| open_up(&entry.path()));
     }
-    if fs::remove_dir_all(folder).is_err() && folder.exists() {
-        open_up(folder);
-        let _ = fs::remove_dir_all(folder).inspect_err(|error| tracing::warn!("{} is left: {error}", folder.display()));
-    }
+    let work = move || {
+        if fs::remove_dir_all(&folder).is_err() && folder.exists() {
+            open_up(&folder);
+            let _ = fs::remove_dir_all(&folder)
+                .inspect_err(|error| tracing::warn!("{} is left: {error}", folder.display()));
+        }
+    };
+    let _ = tokio::task::spawn_blocking(work).await;
 }

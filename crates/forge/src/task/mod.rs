@@ -1,6 +1,6 @@
 //! A task: what was asked, and how far it has got. It is saved whole after each phase.
 
-use std::collections::BTreeSet;
+mod progress;
 
 use banto_core::{
     Amount, Audience, ConversationId, Input, Lane, NewRun, Person, PersonId, Place, Role, RunId, RunKind,
@@ -9,6 +9,8 @@ use banto_store::{StoreError, TaskRow};
 use serde::{Deserialize, Serialize};
 
 use crate::forges::{Item, Spot, User};
+pub(crate) use progress::{Ci, Counts, Progress, TestsAlone, Thread};
+pub use progress::{PlanStep, Proof, Ran, StepState};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
@@ -106,8 +108,13 @@ pub(crate) enum Errand {
     Request,
     Comments,
     Checks,
-    Conflicts,
-    Ci { logs: String },
+    /// Something keeps the files from being committed as they are.
+    Tidy {
+        ask: String,
+    },
+    Ci {
+        logs: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,132 +151,6 @@ pub(crate) struct Branch {
     pub base_url: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Progress {
-    /// Counts the model's turns, each of which has its own steps in the journal.
-    pub turn: u64,
-    pub worked_ms: u64,
-    /// Since when a service has been away.
-    pub troubled_since: Option<i64>,
-    /// The status label that the items were last given.
-    pub label: Option<String>,
-    /// Where the bot has been seen to be assigned.
-    pub assigned: Vec<Spot>,
-    /// The comments that have been taken in.
-    pub heard: BTreeSet<String>,
-    /// For the model's next turn.
-    pub news: Vec<String>,
-    /// The plan has not been looked at since somebody commented.
-    pub is_steered: bool,
-    /// Where the last order came from, and so where banto answers.
-    pub talks_at: Option<Spot>,
-    pub threads: Vec<Thread>,
-    /// The key of the last question that was posted.
-    pub asked: Option<String>,
-    /// The commit that the branch was at when the task began.
-    pub found_at: Option<String>,
-    pub environment: Option<String>,
-    /// The model's, after those that banto finds.
-    pub setup: Vec<String>,
-    pub checks: Vec<String>,
-    pub goal: String,
-    pub criteria: Vec<String>,
-    pub plan: Vec<PlanStep>,
-    pub counts: Counts,
-    /// Files in which a merge has left its markers.
-    pub conflicts: Vec<String>,
-    pub proof: Option<Proof>,
-    pub ci: Ci,
-    /// The model's account of the whole change, and its answer to the latest comments.
-    pub summary: String,
-    pub answer: String,
-    pub timeline: Vec<(i64, String)>,
-}
-
-/// A comment that the model may answer in its own thread.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Thread {
-    pub comment: String,
-    pub at: Spot,
-    pub thread: Option<String>,
-    pub reply: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PlanStep {
-    pub text: String,
-    pub state: StepState,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StepState {
-    Open,
-    Done,
-    Failed,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Counts {
-    pub questions: u64,
-    pub unread_plans: u64,
-    pub setups: u64,
-    pub executed: u64,
-    pub revisions: u64,
-    pub retries: u64,
-    pub new_plans: u64,
-    pub verifications: u64,
-    pub repairs: u64,
-    pub pushes: u64,
-    pub ci_fixes: u64,
-}
-
-/// What banto itself ran on one commit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Proof {
-    pub commit: String,
-    pub checks: Vec<Ran>,
-    pub(crate) failed_setup: Option<Ran>,
-    pub(crate) are_models_choice: bool,
-    /// The changed files that say what the checks do.
-    pub(crate) edited_definitions: Vec<String>,
-    pub(crate) tests_alone: TestsAlone,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ran {
-    pub command: String,
-    /// `None` if it was ended, at its deadline or for printing too much.
-    pub status: Option<i32>,
-    pub seconds: u64,
-    pub output: String,
-}
-
-/// What the checks do with only the change's test files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum TestsAlone {
-    NotTried,
-    NoTests,
-    OnlyTests,
-    Fail,
-    Pass,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Ci {
-    #[default]
-    Unknown,
-    Absent,
-    Pending,
-    Passed,
-    /// On this commit.
-    Failed(String),
-}
-
 impl Task {
     pub(crate) fn new(request: Request, reason: Reason, starter: User) -> Self {
         Self {
@@ -295,6 +176,9 @@ impl Task {
     pub(crate) fn again(&self, reason: Reason, starter: User) -> Self {
         let Progress { heard, environment, setup, checks, proof, summary, counts, .. } = self.progress.clone();
         let progress = match reason {
+            Reason::Review if self.status == Status::Failed => {
+                Progress { is_after_failure: true, ..Progress::default() }
+            }
             Reason::Review => Progress { heard, environment, setup, checks, proof, summary, ..Progress::default() },
             Reason::Ci => {
                 let counts = Counts { ci_fixes: counts.ci_fixes, ..Counts::default() };
@@ -313,7 +197,7 @@ impl Task {
 
     /// It goes on from an earlier task's work, with no plan.
     pub(crate) fn is_follow_up(&self) -> bool {
-        matches!(self.reason, Reason::Review | Reason::Ci)
+        matches!(self.reason, Reason::Review | Reason::Ci) && !self.progress.is_after_failure
     }
 
     /// The issue, if there is one, and then the pull request.
@@ -400,22 +284,5 @@ impl Ending {
             Self::Failed(_) => Status::Failed,
             Self::Stopped(_) => Status::Stopped,
         }
-    }
-}
-
-impl Proof {
-    pub(crate) fn failure(&self) -> Option<&Ran> {
-        self.checks.iter().find(|ran| !ran.has_passed())
-    }
-
-    /// Having nothing to run is not passing.
-    pub(crate) fn has_passed(&self) -> bool {
-        !self.checks.is_empty() && self.failure().is_none()
-    }
-}
-
-impl Ran {
-    pub(crate) fn has_passed(&self) -> bool {
-        self.status == Some(0)
     }
 }

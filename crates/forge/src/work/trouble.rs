@@ -1,0 +1,57 @@
+//! What can go wrong in a phase, sorted by what the task does next.
+
+use std::time::Duration;
+
+use banto_core::{Halt, Notice, notice};
+use banto_store::StoreError;
+
+use super::OUTAGE_WAIT;
+use crate::checkout::GitError;
+use crate::forges::ForgeError;
+
+pub(super) enum Trouble {
+    /// With how long the service wants to be left alone.
+    Passing(Notice, Option<Duration>),
+    Fatal(Notice),
+    LeaseLost,
+}
+
+/// For a reason that has only one wording.
+pub(super) fn plain(text: &str) -> Notice {
+    notice!("{text}", "{text}")
+}
+
+pub(crate) fn stored(error: StoreError) -> Halt {
+    let why = notice!("The database failed: {error}.", "データベースでエラーが起きました: {error}。");
+    if matches!(error, StoreError::Unavailable(_)) { Halt::Outage(why) } else { Halt::Failed(why) }
+}
+
+impl From<Halt> for Trouble {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Failed(why) | Halt::Limit(why) => Self::Fatal(why),
+            // The model's client has tried again already.
+            Halt::Outage(why) => Self::Passing(why, Some(OUTAGE_WAIT)),
+            Halt::LeaseLost => Self::LeaseLost,
+        }
+    }
+}
+
+impl From<StoreError> for Trouble {
+    fn from(error: StoreError) -> Self {
+        stored(error).into()
+    }
+}
+
+impl From<ForgeError> for Trouble {
+    fn from(error: ForgeError) -> Self {
+        let why = plain(&format!("{error}."));
+        if let ForgeError::Later { wait, .. } = error { Self::Passing(why, wait) } else { Self::Fatal(why) }
+    }
+}
+
+impl From<GitError> for Trouble {
+    fn from(GitError { why, is_passing }: GitError) -> Self {
+        if is_passing { Self::Passing(plain(&why), None) } else { Self::Fatal(plain(&why)) }
+    }
+}
