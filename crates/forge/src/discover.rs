@@ -180,7 +180,7 @@ impl Tasks {
                 "banto は、このリポジトリの書き込み権限を持つ人の依頼だけを受け付けます。権限のある人がラベルを付け直してください。",
             );
             site.post_once(at, None, "refused", &self.say(&why)).await?;
-            return Ok(site.forge.relabel(at, None, &[label]).await?);
+            return Ok(site.forge.relabel(at, None, item.label(label).as_slice()).await?);
         }
         let mut task = match earlier {
             // The label is on the pull request of an issue, which remains the request.

@@ -13,7 +13,7 @@ const BREAK: char = '\u{200b}';
 
 /// Forges act on these in code too.
 static ANYWHERE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let closing = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):?\s+(?:issues?\s+)?(?:[\w./-]*[#!]\d|GH-\d|https?://)";
+    let closing = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):?\s+(?:issues?\s+)?(?:[\w./-]*[#!]\d|[A-Z][A-Z0-9_]+-\d|https?://)";
     Regex::new(&format!(r"(?im){closing}|<!--\s*/?banto|^/[a-z_]+(?:\s|$)")).ok()
 });
 static IN_PROSE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\B@\w|!\[|<[A-Za-z/!?]").ok());
@@ -94,6 +94,7 @@ mod tests {
         let cases = [
             ("/close\r\n/usr/bin is a path", "/_close\n/usr/bin is a path"),
             ("Fixes #3, resolved: a/b#4, and fix it", "F_ixes #3, r_esolved: a/b#4, and fix it"),
+            ("Closes GL-7. Fixes ABC-1, #7", "C_loses GL-7. F_ixes ABC-1, #7"),
             ("ask @team or a@b.test, not `@home`", "ask @_team or a@b.test, not `@home`"),
             ("![x](https://a.test) <img src=x> `Vec<u8>`", "!_[x](https://a.test) <_img src=x> `Vec<u8>`"),
             ("```\n<!-- banto:end -->\n@x\n/merge\n```", "```\n<_!-- banto:end -->\n@x\n/_merge\n```"),

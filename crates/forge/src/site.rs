@@ -100,9 +100,8 @@ impl Site {
     pub async fn show_status(&self, at: &Spot, status: &Label, takes_start: bool) -> Result<()> {
         let (item, labels) = (self.forge.item(at).await?, &self.config.labels);
         let others = labels.of_status().into_iter().chain(takes_start.then_some(&labels.start));
-        let remove = Vec::from_iter(
-            others.map(|label| label.name.as_str()).filter(|name| *name != status.name && item.has_label(name)),
-        );
+        let others = Vec::from_iter(others.filter(|label| label.name != status.name));
+        let remove = Vec::from_iter(others.iter().filter_map(|label| item.label(&label.name)));
         match Some(status).filter(|status| !item.has_label(&status.name)) {
             None if remove.is_empty() => Ok(()),
             add => self.forge.relabel(at, add, &remove).await,

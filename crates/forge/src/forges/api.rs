@@ -43,7 +43,6 @@ pub(super) struct Api {
 struct Page {
     body: Value,
     next: Option<String>,
-    has_etag: bool,
 }
 
 impl Api {
@@ -74,15 +73,19 @@ impl Api {
         let first = format!("{}{}{parameter}={size}", self.url(path), if path.contains('?') { '&' } else { '?' });
         let (mut url, mut all) = (first.clone(), Vec::new());
         for number in 2..=MAX_PAGES + 1 {
-            let Page { body, next, has_etag } = self.page(&url).await?;
+            let Page { body, next } = self.page(&url).await?;
             let page = items(field.map_or(&body, |field| &body[field]));
+            // Some of Gitea's lists give everything, whichever page is asked for.
+            if !page.is_empty() && page.first() == all.first() {
+                return Ok(all);
+            }
             all.extend_from_slice(page);
             url = match next {
                 Some(next) if self.is_own(&next) => next,
                 // Behind a proxy, a forge may not know its own address.
                 Some(_) => format!("{first}&page={number}"),
-                // A full last page keeps its ETag when another comes after it.
-                None if has_etag && page.len() == size => format!("{first}&page={number}"),
+                // A full last page keeps its ETag when another comes after it, and some of Gitea's have no links.
+                None if page.len() == size => format!("{first}&page={number}"),
                 None => return Ok(all),
             };
         }
@@ -125,11 +128,11 @@ impl Api {
         let kept = self.store.kept_answer(&key).await.unwrap_or_default();
         let response = self.send(Method::GET, url, None, kept.as_ref().map(|kept| kept.etag.as_str())).await?;
         if let (StatusCode::NOT_MODIFIED, Some(kept)) = (response.status(), kept) {
-            return Ok(Page { body: self.parse(&kept.body)?, next: kept.next, has_etag: true });
+            return Ok(Page { body: self.parse(&kept.body)?, next: kept.next });
         }
         let (etag, next) = (header(response.headers(), ETAG.as_str()).map(String::from), next_link(response.headers()));
         let body = self.text_of(response).await?;
-        let page = Page { body: self.parse(&body)?, next: next.clone(), has_etag: etag.is_some() };
+        let page = Page { body: self.parse(&body)?, next: next.clone() };
         if let Some(etag) = etag {
             // Without it, the next request only costs more.
             let _ = self.store.keep_answer(&key, &KeptAnswer { etag, next, body }).await;
@@ -218,6 +221,10 @@ impl Api {
             (403 | 404, _) => {
                 ForgeError::Refused { status, why: format!("{why}. Check what {setting} gives access to") }
             }
+            (405, _) => ForgeError::Refused {
+                status,
+                why: format!("{why}. If the repository has moved, give banto its new name"),
+            },
             _ => ForgeError::Refused { status, why },
         }
     }

@@ -47,32 +47,45 @@ impl Forge for Gitea {
     }
 
     async fn labeller(&self, at: &Spot, label: &str) -> Result<Option<(u64, User)>> {
-        // Its pages of events have no links, and without a page number it gives them all.
-        let events = self.0.0.get(&format!("{}/timeline", issue_path(at))).await?;
+        let events = self.0.0.list(&format!("{}/timeline", issue_path(at))).await?;
         let adds = |event: &&Value| {
             event["type"] == "label" && event["body"] == "1" && same_label(&text(&event["label"]["name"]), label)
         };
-        Ok(items(&events).iter().rfind(adds).map(|event| (number(&event["id"]), user(&event["user"]))))
+        Ok(events.iter().rfind(adds).map(|event| (number(&event["id"]), user(&event["user"]))))
     }
 
-    /// Only a repository's admins may ask for someone's permission.
+    /// Only a repository's admins may ask for someone's permission, and the answer leaves out what most teams give. So
+    /// this goes by what else can be seen, and says no where that does not settle it.
     async fn can_write(&self, repo: &str, who: &User) -> Result<bool> {
-        if let Some(can_write) = unless(&[403], self.0.can_write(repo, who).await)? {
-            return Ok(can_write);
-        }
         let (api, login) = (&self.0.0, escaped(&who.login));
+        if self.me().await?.is(&who.login) {
+            return Ok(api.get(&format!("/repos/{repo}")).await?["permissions"]["push"] == true);
+        } else if unless(&[403], self.0.can_write(repo, who).await)? == Some(true) {
+            return Ok(true);
+        }
+        // Writers can be assigned, and so can the members of teams that cannot write.
         if !items(&api.get(&format!("/repos/{repo}/assignees")).await?).iter().any(|each| user(each).is(&who.login)) {
             return Ok(false);
         }
-        // Members of an organisation's read-only teams can be assigned too.
-        let owner = repo.split('/').next().unwrap_or_default();
-        if unless(&[404], api.get(&format!("/orgs/{owner}")).await)?.is_none() {
+        // A person's repository has no teams.
+        let teams = unless(&[405], api.get(&format!("/repos/{repo}/teams")).await)?.unwrap_or_default();
+        let writes = |team: &&Value| {
+            [&team["permission"], &team["units_map"]["repo.code"]]
+                .iter()
+                .any(|mode| ["write", "admin", "owner"].contains(&text(mode).as_str()))
+        };
+        let (writers, others): (Vec<_>, Vec<_>) = items(&teams).iter().partition(writes);
+        if others.is_empty() {
             return Ok(true);
         }
+        for team in writers {
+            if unless(&[403, 404], api.get(&format!("/teams/{}/members/{login}", team["id"])).await)?.is_some() {
+                return Ok(true);
+            }
+        }
+        let owner = repo.split('/').next().unwrap_or_default();
         let rights = unless(&[403, 404], api.get(&format!("/users/{login}/orgs/{owner}/permissions")).await)?;
-        let collaborators = api.list(&format!("/repos/{repo}/collaborators")).await?;
-        Ok(rights.is_some_and(|rights| rights["can_write"] == true)
-            || collaborators.iter().any(|each| user(each).is(&who.login)))
+        Ok(rights.is_some_and(|rights| rights["is_owner"] == true))
     }
 
     async fn relabel(&self, at: &Spot, add: Option<&Label>, remove: &[&str]) -> Result<()> {

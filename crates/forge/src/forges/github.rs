@@ -163,12 +163,19 @@ impl Forge for GitHub {
         let check = |run: &Value| {
             let has_passed = match text(&run["conclusion"]).as_str() {
                 "skipped" | "neutral" => return None,
+                "cancelled"
+                    if runs
+                        .iter()
+                        .any(|other| other["name"] == run["name"] && number(&other["id"]) > number(&run["id"])) =>
+                {
+                    return None;
+                }
                 "success" => Some(true),
                 "failure" | "timed_out" | "startup_failure" => Some(false),
                 _ => None,
             };
             let detail = format!("{}\n{}", text(&run["output"]["title"]), text(&run["output"]["summary"]));
-            Some(Check { name: text(&run["name"]), has_passed, detail })
+            Some(Check { name: text(&run["name"]), has_passed, is_running: run["conclusion"].is_null(), detail })
         };
         Ok(runs.iter().filter_map(check).chain(self.statuses(&at.repo, commit).await?).collect())
     }
@@ -222,7 +229,12 @@ impl GitHub {
                 "skipped" => return None,
                 _ => None,
             };
-            Some(Check { name: text(&status["context"]), has_passed, detail: text(&status["description"]) })
+            Some(Check {
+                name: text(&status["context"]),
+                has_passed,
+                is_running: has_passed.is_none(),
+                detail: text(&status["description"]),
+            })
         };
         Ok(all.iter().filter_map(check).collect())
     }

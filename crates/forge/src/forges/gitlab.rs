@@ -178,8 +178,10 @@ impl Forge for GitLab {
         let pipeline = self.pipeline(at, commit).await?.filter(|pipeline| pipeline["status"] != "skipped");
         Ok(Vec::from_iter(pipeline.map(|pipeline| {
             let status = text(&pipeline["status"]);
-            let has_passed = ["success", "failed"].contains(&status.as_str()).then_some(status == "success");
-            Check { name: format!("pipeline {}", pipeline["id"]), has_passed, detail: status }
+            // One that waits for somebody to start a job has passed all before that.
+            let has_passed = ["success", "manual", "failed"].contains(&status.as_str()).then_some(status != "failed");
+            let is_running = has_passed.is_none() && status != "canceled";
+            Check { name: format!("pipeline {}", pipeline["id"]), has_passed, is_running, detail: status }
         })))
     }
 
@@ -253,8 +255,9 @@ fn path(at: &Spot) -> String {
 
 fn user(user: &Value) -> User {
     let login = text(&user["username"]);
-    // The accounts behind project and group access tokens.
-    let is_token = (login.starts_with("project_") || login.starts_with("group_")) && login.contains("_bot");
+    // A note's author has no `bot`, but the accounts of access tokens and services have such names.
+    let is_token = ["project_", "group_"].iter().any(|start| login.starts_with(start) && login.contains("_bot"))
+        || login.starts_with("service_account_");
     User { id: number(&user["id"]), is_bot: user["bot"] == true || is_token, login }
 }
 

@@ -173,7 +173,12 @@ pub(crate) struct Item {
 
 impl Item {
     pub fn has_label(&self, name: &str) -> bool {
-        self.labels.iter().any(|label| same_label(label, name))
+        self.label(name).is_some()
+    }
+
+    /// As the item spells it.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.iter().map(String::as_str).find(|label| same_label(label, name))
     }
 
     pub fn is_assigned_to(&self, login: &str) -> bool {
@@ -239,8 +244,10 @@ pub(crate) struct Comment {
 #[derive(Clone, Debug)]
 pub(crate) struct Check {
     pub name: String,
-    /// `None` until it has a result.
+    /// `None` if it has no result.
     pub has_passed: Option<bool>,
+    /// It may yet have one, unlike one that was cancelled or waits for a person.
+    pub is_running: bool,
     pub detail: String,
 }
 

@@ -129,7 +129,7 @@ impl Work<'_> {
         }
         let body = &self.tasks.say(&texts::pull_body(request, &carried));
         let new = NewPull {
-            title: &request.title,
+            title: &crate::markup::harmless(&request.title),
             body,
             branch: &branch.name,
             base: &branch.base,

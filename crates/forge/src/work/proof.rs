@@ -190,7 +190,11 @@ impl Work<'_> {
         let waited = Duration::from_millis((now() - since).max(0) as u64);
         let is_due = matches!(self.task.progress.ci, Ci::Failed(_)) || self.checkout.tree("HEAD").await?.has_ci();
         let is_pending = checks.iter().any(|check| check.has_passed.is_none());
-        if (is_pending && waited < config.ci_timeout) || (checks.is_empty() && is_due && waited < config.ci_grace) {
+        // Another run may be about to take a cancelled one's place.
+        let may_begin = is_pending || (checks.is_empty() && is_due);
+        if (checks.iter().any(|check| check.is_running) && waited < config.ci_timeout)
+            || (may_begin && waited < config.ci_grace)
+        {
             return Ok(Next::Wait(now() + CI_INTERVAL.min(config.poll_interval).as_millis() as i64));
         }
         let failed = Vec::from_iter(

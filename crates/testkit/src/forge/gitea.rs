@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{At, Item};
 use crate::{http_client, until};
 
-pub(super) struct Gitea {
+pub struct Gitea {
     pub origin: String,
     /// Of bot, alice and mallory.
     tokens: Vec<String>,
@@ -36,6 +36,15 @@ impl Gitea {
         (gitea, repo)
     }
 
+    pub async fn add_writers(&self, logins: &[&str]) {
+        let team = json!({"name": "writers", "includes_all_repositories": true, "units_map": {"repo.code": "write", "repo.issues": "write"}});
+        let team =
+            self.call("alice", "POST", &format!("/orgs/{}/teams", self.repo.trim_end_matches("/shop")), team).await;
+        for login in logins {
+            self.call("alice", "PUT", &format!("/teams/{}/members/{login}", team["id"]), json!({})).await;
+        }
+    }
+
     pub fn token(&self, login: &str) -> &str {
         &self.tokens[["bot", "alice", "mallory"].iter().position(|known| *known == login).unwrap()]
     }
@@ -43,6 +52,10 @@ impl Gitea {
     /// Returns its number, if it has one.
     pub async fn create(&self, by: &str, path: &str, body: Value) -> u64 {
         self.in_repo(by, "POST", path, body).await["number"].as_u64().unwrap_or_default()
+    }
+
+    pub async fn add_reader(&self, login: &str) {
+        self.in_repo("alice", "PUT", &format!("collaborators/{login}"), json!({"permission": "read"})).await;
     }
 
     pub async fn edit(&self, at: At, change: Value) {

@@ -17,7 +17,7 @@ use tokio::process::Command;
 use tokio::task::JoinHandle;
 
 use crate::{Banto, Daemon};
-use gitea::Gitea;
+pub use gitea::Gitea;
 pub use server::{Fault, Request, World};
 use server::{Note, NoteKind};
 
@@ -127,6 +127,11 @@ impl Forge {
     pub fn world(&self) -> MutexGuard<'_, World> {
         let Backend::Fake(world, _) = &self.backend else { panic!("Gitea is real") };
         world.lock().unwrap()
+    }
+
+    pub fn gitea(&self) -> &Gitea {
+        let Backend::Real(gitea) = &self.backend else { panic!("it is a fake") };
+        gitea
     }
 
     pub async fn issue(&self, by: &str, title: &str, body: &str) -> At {
@@ -299,7 +304,7 @@ impl Forge {
 
     /// Has the real Gitea send its own.
     pub async fn add_webhook(&self, daemon: &Daemon) {
-        let Backend::Real(gitea) = &self.backend else { panic!("a fake sends none") };
+        let gitea = self.gitea();
         let config = json!({"url": format!("{}/webhooks/gitea", daemon.origin), "content_type": "json", "secret": WEBHOOK_SECRET});
         gitea
             .create(

@@ -1,4 +1,4 @@
-//! What only a fake can be made to do: fail, hang, limit and count.
+//! Each forge's own ways, and what only a fake can be made to do: fail, hang, limit and count.
 
 use banto_testkit::forge::Fault;
 use banto_testkit::{assert_has, until};
@@ -154,4 +154,40 @@ async fn work_that_cannot_be_pushed_is_kept_for_the_next_try() {
     scene.banto.run(&["tasks", "retry", "acme/shop#1"]).await.ok();
     scene.run().await.ok();
     assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "add.sh").await == FIXED);
+}
+
+#[tokio::test]
+#[ignore = "needs Gitea; scripts/test starts it"]
+async fn gitea_is_asked_in_other_ways_who_can_write() {
+    let scene = Scene::new(Kind::Gitea, coder).await;
+    let (forge, theirs) = (&scene.forge, scene.forge.issue("mallory", "Mine", "").await);
+    forge.close(scene.issue).await;
+    forge.gitea().add_reader("mallory").await;
+    forge.label("mallory", theirs, LABEL).await;
+    assert_eq!((scene.run().await.ok(), forge.item(theirs).await.labels.len()), ("", 0));
+    forge.gitea().add_writers(&["bot", "mallory"]).await;
+    forge.label("mallory", theirs, LABEL).await;
+    assert_has(scene.run().await.ok(), &["done"]);
+    assert_has(&scene.banto.run(&["doctor"]).await.stdout, &["ok    gitea"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Gitea; scripts/test starts it"]
+async fn gitea_pages_some_lists_without_links_and_others_not_at_all() {
+    let scene = Scene::new(Kind::Gitea, coder).await.env("TASK_MAX_CI_FIXES", "0");
+    for number in 0..50 {
+        scene.forge.comment("alice", scene.issue, &format!("Number {number}.")).await;
+    }
+    scene.run().await.ok();
+    assert_eq!(scene.model.last().said().matches("Number ").count(), 50);
+    let path = format!("statuses/{}", scene.forge.head(BRANCH).await);
+    for number in 0..110 {
+        let state = if number == 55 { "failure" } else { "success" };
+        scene
+            .forge
+            .gitea()
+            .create("alice", &path, json!({"context": format!("job {number:03}"), "state": state}))
+            .await;
+    }
+    assert_has(&scene.fail().await, &["job 055"]);
 }
