@@ -189,7 +189,13 @@ impl Tasks {
         };
         task.progress.talks_at = Some(at.clone());
         task.progress.assigned.extend(item.is_assigned_to(bot).then(|| at.clone()));
-        Ok(self.start(&task, Some(format!("label/{at}/{event}").to_lowercase())).await.map(drop)?)
+        let source = format!("label/{at}/{event}").to_lowercase();
+        if !self.parts.store.has_source(&task.conversation(), &source).await? {
+            // If banto may not write here, the item is left for a later poll, and not spent on a task that could not say so.
+            site.show_status(at, &config.labels.processing, false).await?;
+            self.start(&task, Some(source)).await?;
+        }
+        Ok(())
     }
 
     async fn follow_up(&self, site: &Site, task: &Task) -> Result {

@@ -1,6 +1,6 @@
 //! What a repository's files say about how to set it up and check it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -71,6 +71,7 @@ pub(crate) struct Tree {
     /// Of those in [`Tree::READ`].
     pub texts: HashMap<&'static str, String>,
     pub unittest_files: Vec<String>,
+    pub submodules: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -169,7 +170,18 @@ impl Tree {
         match tests.len() {
             0 => None,
             count if count == self.unittest_files.len() && is_plain && !wants_pytest => {
-                Some(format!("python3 -m unittest {}", tests.join(" ")))
+                {
+                    // As with discovery, tests in a folder that is no package import what lies beside them.
+                    let folders = tests.iter().filter_map(|name| Some(name.rsplit_once('/')?.0));
+                    let folders =
+                        BTreeSet::from_iter(folders.filter(|folder| !self.has(&format!("{folder}/__init__.py"))));
+                    let path = if folders.is_empty() {
+                        String::new()
+                    } else {
+                        format!("PYTHONPATH={} ", Vec::from_iter(folders).join(":"))
+                    };
+                    Some(format!("{path}python3 -m unittest {}", tests.join(" ")))
+                }
             }
             _ => Some("python3 -m pytest".into()),
         }
@@ -220,6 +232,7 @@ mod tests {
                 .filter(|(_, text)| text.contains("TestCase"))
                 .map(|(name, _)| (*name).into())
                 .collect(),
+            submodules: Vec::new(),
         }
     }
 
@@ -240,7 +253,7 @@ mod tests {
                 "yarn run lint; yarn run test",
             ),
             (&[("Cargo.toml", ""), ("go.mod", "")], "cargo test --workspace; go test ./..."),
-            (&[("tests/test_a.py", "TestCase")], "python3 -m unittest tests/test_a.py"),
+            (&[("tests/test_a.py", "TestCase")], "PYTHONPATH=tests python3 -m unittest tests/test_a.py"),
             (&[("tests/test_a.py", "TestCase"), ("b_test.py", "assert")], "python3 -m pytest"),
             (&[("test_$(reboot).py", "TestCase")], "python3 -m pytest"),
         ];

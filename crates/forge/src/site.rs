@@ -8,7 +8,7 @@ use banto_core::{Finding, Redactor};
 use banto_runtime::lock;
 use tokio::sync::OnceCell;
 
-use crate::config::{ForgeConfig, Product};
+use crate::config::{ForgeConfig, Product, Watched};
 use crate::forges::{self, Comment, Forge, Label, Result, Spot, User, unless};
 use crate::markup::{MARK, mark};
 use crate::{Parts, Tasks};
@@ -135,29 +135,51 @@ impl Site {
         format!("{}\n\n{}", self.redactor.redact(text), mark(key))
     }
 
-    async fn check(&self) -> Result<Finding> {
-        let (me, bot, label) = (self.me().await?, self.bot_name().await?, &self.config.labels.start.name);
-        for watched in &self.config.repositories {
-            self.forge.repository(&watched.name).await?;
-            if me.id != 0 && !self.forge.can_write(&watched.name, me).await? {
-                return Ok(Finding::Bad(format!(
-                    "{} cannot push to {}. Give that account write access.",
-                    me.login, watched.name
+    async fn check(&self) -> Result<Vec<Finding>> {
+        let (config, me, bot) = (&self.config, self.me().await?, self.bot_name().await?);
+        let (login, label, mut findings) = (&me.login, &config.labels.start.name, Vec::new());
+        if login.is_empty() {
+            return Ok(vec![Finding::Bad(format!(
+                "{} does not say whose token it is. Check the address.",
+                config.api_url
+            ))]);
+        } else if !me.is(bot) {
+            findings.push(Finding::Doubt(format!(
+                "the token is {login}'s, and the bot's name is {bot}. Unless that is meant, unset the name."
+            )));
+        }
+        let can_push = async |name| -> Result<bool> {
+            self.forge.repository(name).await?;
+            Ok(me.id == 0 || self.forge.can_write(name, me).await?)
+        };
+        for Watched { name, .. } in &config.repositories {
+            match can_push(name).await {
+                Ok(true) => {}
+                Ok(false) => findings
+                    .push(Finding::Bad(format!("{login} cannot push to {name}. Give that account write access."))),
+                Err(error) => findings.push(Finding::Bad(format!("{error}."))),
+            }
+        }
+        for owner in &config.organisations {
+            if self.forge.repositories(owner).await?.is_empty() {
+                findings.push(Finding::Bad(format!(
+                    "{login} sees no repository in {owner}. Check the name, and that account's access."
                 )));
             }
         }
-        Ok(match (self.config.has_list(), self.repositories().await?.len()) {
-            (false, _) if self.config.product != Product::GitHub => Finding::Doubt(format!(
-                "takes what is labelled `{label}` and assigned to {bot}. Anyone with an account there can add {bot} to a repository, so list yours."
+        let assigned = format!("takes what is labelled `{label}` and assigned to {bot}");
+        findings.push(match (config.has_list(), config.product) {
+            _ if !findings.is_empty() => return Ok(findings),
+            (true, _) => Finding::Good(format!(
+                "{login} watches for the label `{label}`; repositories: {}",
+                self.repositories().await?.len()
             )),
-            (false, _) => Finding::Good(format!("takes what is labelled `{label}` and assigned to {bot}")),
-            (true, 0) => {
-                Finding::Doubt(format!("{} sees no repository in those organisations. Check their names.", me.login))
-            }
-            (true, count) => {
-                Finding::Good(format!("{} watches for the label `{label}`; repositories: {count}", me.login))
-            }
-        })
+            (false, Product::GitHub) => Finding::Good(assigned),
+            (false, _) => Finding::Doubt(format!(
+                "{assigned}. Anyone with an account there can add {bot} to a repository, so list yours."
+            )),
+        });
+        Ok(findings)
     }
 }
 
@@ -166,10 +188,8 @@ impl Tasks {
     pub async fn check(&self) -> Vec<(String, Finding)> {
         let mut findings = Vec::new();
         for site in &self.sites {
-            findings.push((
-                site.config.name.clone(),
-                site.check().await.unwrap_or_else(|error| Finding::Bad(format!("{error}."))),
-            ));
+            let own = site.check().await.unwrap_or_else(|error| vec![Finding::Bad(format!("{error}."))]);
+            findings.extend(own.into_iter().map(|finding| (site.config.name.clone(), finding)));
         }
         if !findings.is_empty() {
             findings.push(("tasks".into(), self.check_machine().await));

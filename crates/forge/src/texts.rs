@@ -113,6 +113,11 @@ fn proof_lines(proof: &Proof) -> Vec<Notice> {
             "\n⚠️ チェックが見つからなかったため、モデルが指定したものです。"
         )
     }));
+    lines.extend(
+        proof
+            .has_submodules
+            .then(|| notice!("\nbanto does not fetch submodules.", "\nbanto はサブモジュールを取得しません。")),
+    );
     let setup = latest(proof.models_setup.iter().map(|command| code(command)), WORDS_CHARS).replace('\n', ", ");
     lines.extend(
         (!setup.is_empty()).then(|| {
@@ -168,10 +173,7 @@ pub(crate) fn outcome(task: &Task) -> Notice {
         preview(task.error().unwrap_or_default(), 500),
     );
     match &task.phase {
-        Phase::Close(Ending::Done) => {
-            let Notice { english, japanese } = task.progress.proof.as_ref().map_or(notice!("", ""), verdict);
-            notice!("✅ Done. {english} {url}", "✅ 完了しました。{japanese} {url}")
-        }
+        Phase::Close(Ending::Done) => done(&task.progress, url),
         Phase::Close(Ending::Stopped(_)) => notice!("⏹️ Stopped. {why} {url}", "⏹️ 停止しました。{why} {url}"),
         _ => notice!("❌ Failed. {why} {url}", "❌ 失敗しました。{why} {url}"),
     }
@@ -179,33 +181,32 @@ pub(crate) fn outcome(task: &Task) -> Notice {
 
 pub(crate) fn closing(task: &Task, label: &str) -> Notice {
     let (label, why) = (code(label), quoted(task.error().unwrap_or_default(), WORDS_CHARS));
-    let place = match (&task.pull, &task.branch) {
-        (Some(pull), _) => Some(pull.url.clone()),
-        (None, branch) => branch.as_ref().map(|branch| code(&branch.name)),
-    };
+    let (progress, branch) = (&task.progress, task.branch.as_ref().map(|branch| code(&branch.name)));
     let start = match &task.phase {
         Phase::Close(Ending::Done) => {
-            let answer = quoted(&task.progress.answer, WORDS_CHARS);
-            let done = outcome(task).then(&notice!("\n{answer}", "\n{answer}"));
-            return match (&task.pull, place) {
-                (None, Some(branch)) => {
-                    let head = task.progress.proof.as_ref().map(|proof| proof.commit.as_str());
-                    done.then(&notice!("\nThe work is on {branch}.\n", "\n作業は {branch} にあります。\n"))
-                        .then(&report(&task.progress, head))
-                }
-                _ => done,
-            };
+            let link = task.pull.as_ref().filter(|pull| pull.at != *task.talks_at()).map_or("", |pull| &pull.url);
+            let answer = quoted(&progress.answer, WORDS_CHARS);
+            let done = done(progress, link).then(&notice!("\n{answer}", "\n{answer}"));
+            let Some(branch) = branch.filter(|_| task.pull.is_none()) else { return done };
+            let report = report(progress, progress.proof.as_ref().map(|proof| proof.commit.as_str()));
+            return done.then(&notice!("The work is on {branch}.\n", "作業は {branch} にあります。\n")).then(&report);
         }
         Phase::Close(Ending::Stopped(_)) => {
             notice!("⏹️ The task was stopped.\n{why}\n", "⏹️ タスクを停止しました。\n{why}\n")
         }
         _ => notice!("❌ The task failed.\n{why}\n", "❌ タスクは失敗しました。\n{why}\n"),
     };
-    let place = place.map(|place| notice!("What there is so far is in {place}", "ここまでの作業: {place}"));
-    place
-        .iter()
-        .fold(start, Notice::then)
-        .then(&notice!("To try again, add the label {label}.", "再実行するには、ラベル {label} を付けてください。"))
+    let branch =
+        branch.map(|branch| notice!("What there is so far is on {branch}.", "ここまでの作業は {branch} にあります。"));
+    branch.iter().fold(start, Notice::then).then(&notice!(
+        "To try again, add the label {label} while this is open.",
+        "再実行するには、オープンの状態でラベル {label} を付けてください。",
+    ))
+}
+
+fn done(progress: &Progress, link: &str) -> Notice {
+    let Notice { english, japanese } = progress.proof.as_ref().map_or(notice!("", ""), verdict);
+    notice!("✅ Done. {english} {link}", "✅ 完了しました。{japanese} {link}")
 }
 
 pub(crate) fn progress(tasks: &Tasks, task: &Task, usage: &UsageRow) -> String {

@@ -1,8 +1,16 @@
 //! Finds what the files hold that no setting read.
 
-use super::{Key, Leaf, Settings, Source, normal, same_path, starts_with};
+use super::{Key, Leaf, Settings, Source, key, normal, same_path, starts_with};
 
 impl Settings {
+    /// Warns once about those of these keys in `config.yaml` that are set, with all below them, and not again as unknown.
+    pub fn pass_over(&mut self, paths: &[&str], why: &str) {
+        let mut is_set =
+            |path: &&str| self.leaves.extract_if(.., |leaf| starts_with(&leaf.path, &key(path, &[]).path)).count() > 0;
+        let set = Vec::from_iter(paths.iter().copied().filter(&mut is_set)).join(", ");
+        self.report.warnings.extend((!set.is_empty()).then(|| format!("{why}: {set}")));
+    }
+
     pub(super) fn report_unknown(&mut self) {
         let keys = || self.single_keys.iter().chain(&self.collection_keys);
         let mut warnings = Vec::new();

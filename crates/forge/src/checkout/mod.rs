@@ -6,7 +6,10 @@
 mod git;
 mod remote;
 
+use std::ffi::OsStr;
 use std::fs;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use banto_core::Secret;
@@ -102,14 +105,25 @@ impl Checkout {
         let gone = git.run(&changed("--diff-filter=D"), &[], &[0]).await?.1;
         git.run(&["update-index", "--force-remove", "-z", "--stdin"], &gone, &[0]).await?;
         let mut present = git.run(&changed("--diff-filter=d"), &[], &[0]).await?.1;
-        present.extend(git.run(&["ls-files", "-z", "--others", "--exclude-standard"], &[], &[0]).await?.1);
+        let new = git.run(&["ls-files", "-z", "--others", "--exclude-standard"], &[], &[0]).await?.1;
+        let is_source =
+            |name: &&[u8]| !is_compiled(&self.work().join(OsStr::from_bytes(name.strip_suffix(b"\0").unwrap_or(name))));
+        present.extend(new.split_inclusive(|byte| *byte == 0).filter(is_source).flatten());
         git.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &present, &[0]).await?;
         git.text(&["write-tree"]).await
     }
 
-    /// Folders with a `.git` of their own, whose files git passes over.
-    pub async fn nested_repositories(&self) -> Result<Vec<String>> {
-        Ok(self.untracked().await?.into_iter().filter(|name| name.ends_with('/')).collect())
+    /// What a snapshot has passed over: folders that are repositories or submodules, and then compiled files.
+    pub async fn left_out(&self) -> Result<(Vec<String>, Vec<String>)> {
+        let (mut folders, files): (Vec<_>, _) =
+            self.untracked().await?.into_iter().partition(|name| name.ends_with('/'));
+        let is_written_in = |folder: PathBuf| {
+            !folder.join(".git").exists() && folder.read_dir().is_ok_and(|mut inside| inside.next().is_some())
+        };
+        folders.extend(
+            self.tree("HEAD").await?.submodules.into_iter().filter(|name| is_written_in(self.work().join(name))),
+        );
+        Ok((folders, files))
     }
 
     pub async fn head(&self) -> Result<String> {
@@ -149,7 +163,9 @@ impl Checkout {
         let files = entries
             .iter()
             .filter_map(|entry| Some((entry.split_once('\t')?.1.to_owned(), entry.starts_with("100755"))));
-        let mut found = Tree { files: files.collect(), ..Tree::default() };
+        let submodules =
+            entries.iter().filter_map(|entry| Some(entry.strip_prefix("160000")?.split_once('\t')?.1.into()));
+        let mut found = Tree { files: files.collect(), submodules: submodules.collect(), ..Tree::default() };
         for name in Vec::from_iter(Tree::READ.into_iter().filter(|name| found.has(name))) {
             found.texts.extend(self.file(tree, name).await?.map(|text| (name, text)));
         }
@@ -260,4 +276,14 @@ async fn remove(folder: PathBuf) {
         }
     };
     let _ = tokio::task::spawn_blocking(work).await;
+}
+
+/// A build's output that no `.gitignore` names. Committed, `make` would take it for up to date.
+fn is_compiled(file: &Path) -> bool {
+    // ELF, Mach-O, a Java class and a static library.
+    const STARTS: [&[u8; 4]; 4] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<ar"];
+    let mut start = [0; 4];
+    file.symlink_metadata().is_ok_and(|file| file.is_file())
+        && fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && STARTS.contains(&&start)
 }

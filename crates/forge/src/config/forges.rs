@@ -76,7 +76,9 @@ impl ForgeConfig {
             let is_named = wanted.contains(&name);
             match Self::read(settings, &name, &section, product.unwrap_or(Product::GitHub)) {
                 Ok(forge) if is_named || wanted.is_empty() => all.push(forge),
-                Err(missing) if is_named => settings.reject(&source, &format!("{name} needs {missing}; set it")),
+                Err(missing) if is_named => {
+                    settings.warn(&source, &format!("{name} needs {missing}, so it is not watched"))
+                }
                 _ => {}
             }
         }

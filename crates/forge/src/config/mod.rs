@@ -2,6 +2,7 @@
 
 mod forges;
 mod planning;
+mod unused;
 mod workshop;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::time::Duration;
 use banto_core::Amount;
 use banto_core::settings::{Count, Limit, Minutes, Money, Seconds, Settings, key};
 
-pub(crate) use forges::{ForgeConfig, Product, is_path};
+pub(crate) use forges::{ForgeConfig, Product, Watched, is_path};
 pub(crate) use planning::Planning;
 pub(crate) use workshop::{Network, WorkshopConfig};
 
@@ -63,6 +64,7 @@ impl TasksConfig {
     pub fn read(settings: &mut Settings, home: &Path) -> Self {
         let (minutes, seconds) =
             (|whole| Minutes(Duration::from_mins(whole)), |whole| Seconds(Duration::from_secs(whole)));
+        unused::pass_over(settings);
         let forges = ForgeConfig::read_all(settings);
         let contexts =
             settings.path(key("context_storage.base_dir", &[]), Some(home.join("contexts"))).unwrap_or_default();

@@ -46,17 +46,16 @@ impl WorkshopConfig {
             at("docker.resources.cpu_limit", &["EXECUTOR_CPU_LIMIT"]),
             at("docker.resources.memory_limit", &["EXECUTOR_MEMORY_LIMIT"]),
         );
-        let network = match settings.optional(at("docker.network.external_access", &[])) {
-            Some(true) => Network::Always,
-            Some(false) => Network::Never,
-            None => Network::Install,
+        let (external, listed) = (at("docker.network.external_access", &[]), at("docker.network.whitelist_mode", &[]));
+        let network = match (settings.optional(external), settings.get(listed.clone(), false)) {
+            (_, true) => {
+                settings.warn(&listed, "banto cannot hold commands to a list of hosts, so tasks have no network unless TASK_NETWORK gives it");
+                Network::Never
+            }
+            (Some(true), _) => Network::Always,
+            (Some(false), _) => Network::Never,
+            (None, _) => Network::Install,
         };
-        if settings.get(at("docker.network.whitelist_mode", &[]), false) {
-            settings.reject(
-                &at("docker.network.whitelist_mode", &[]),
-                "banto cannot hold commands to a list of hosts; use TASK_NETWORK=never, or a firewall",
-            );
-        }
         let depth = settings.get(at("clone.depth", &[]), Count(1)).0;
         let config = Self {
             uses_containers: settings.optional(at("enabled", &["COMMAND_EXECUTOR_ENABLED"])),

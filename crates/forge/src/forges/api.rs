@@ -74,6 +74,9 @@ impl Api {
         let (mut url, mut all) = (first.clone(), Vec::new());
         for number in 2..=MAX_PAGES + 1 {
             let Page { body, next } = self.page(&url).await?;
+            if field.is_none() && body.is_object() {
+                return Err(self.is_not_the_api());
+            }
             let page = items(field.map_or(&body, |field| &body[field]));
             // Some of Gitea's lists give everything, whichever page is asked for.
             if !page.is_empty() && page.first() == all.first() {
@@ -204,7 +207,7 @@ impl Api {
     async fn judge(&self, method: &Method, url: &str, response: Response) -> ForgeError {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body: Value = response.json().await.unwrap_or_default();
-        let said = ["message", "error", "errors"].iter().filter_map(|field| body.get(field));
+        let said = ["message", "error", "errors"].iter().map(|field| &body[field]).filter(|said| !said.is_null());
         let said =
             Vec::from_iter(said.map(|said| said.as_str().map_or_else(|| said.to_string(), String::from))).join(" ");
         let path = url.strip_prefix(&self.base).unwrap_or(url).split('?').next().unwrap_or_default();
@@ -218,9 +221,11 @@ impl Api {
             }
             (408 | 500.., _) => ForgeError::Later { why, wait: None },
             (401, _) => ForgeError::Refused { status, why: format!("{why}. Check {setting}") },
-            (403 | 404, _) => {
-                ForgeError::Refused { status, why: format!("{why}. Check what {setting} gives access to") }
-            }
+            (404, _) => ForgeError::Refused {
+                status,
+                why: format!("{why}. Check the name, the API's address, and what {setting} gives access to"),
+            },
+            (403, _) => ForgeError::Refused { status, why: format!("{why}. Check what {setting} gives access to") },
             (405, _) => ForgeError::Refused {
                 status,
                 why: format!("{why}. If the repository has moved, give banto its new name"),
@@ -253,8 +258,16 @@ impl Api {
     }
 
     fn parse(&self, text: &str) -> Result<Value> {
-        let why = || format!("{} did not answer with JSON. Check that {} is its API's address", self.name, self.base);
-        serde_json::from_str(text).map_err(|_| ForgeError::Later { why: why(), wait: None })
+        serde_json::from_str(text).map_err(|_| self.is_not_the_api())
+    }
+
+    /// It may be a proxy's page, and pass.
+    fn is_not_the_api(&self) -> ForgeError {
+        let why = format!(
+            "{} gave an answer that banto cannot read. Check that {} is its API's address",
+            self.name, self.base
+        );
+        ForgeError::Later { why, wait: None }
     }
 
     fn unreachable(&self, error: banto_net::Error) -> ForgeError {

@@ -33,7 +33,11 @@ impl Forge for GitHub {
 
     async fn repository(&self, repo: &str) -> Result<Repository> {
         let repo = self.0.get(&format!("/repos/{repo}")).await?;
-        Ok(Repository { default_branch: text(&repo["default_branch"]), clone_url: text(&repo["clone_url"]) })
+        Ok(Repository {
+            default_branch: text(&repo["default_branch"]),
+            clone_url: text(&repo["clone_url"]),
+            is_empty: repo["empty"] == true,
+        })
     }
 
     async fn labelled(&self, repo: &str, label: &str) -> Result<Vec<Item>> {

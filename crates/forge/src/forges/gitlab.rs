@@ -36,6 +36,7 @@ impl Forge for GitLab {
         Ok(Repository {
             default_branch: text(&project["default_branch"]),
             clone_url: text(&project["http_url_to_repo"]),
+            is_empty: project["empty_repo"] == true,
         })
     }
 

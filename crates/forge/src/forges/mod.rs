@@ -157,6 +157,8 @@ impl User {
 pub(crate) struct Repository {
     pub default_branch: String,
     pub clone_url: String,
+    /// GitHub does not say.
+    pub is_empty: bool,
 }
 
 #[derive(Clone, Debug)]

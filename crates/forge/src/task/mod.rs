@@ -220,6 +220,10 @@ impl Task {
         key_of(&self.request.forge, &self.request.at)
     }
 
+    pub(crate) fn conversation(&self) -> ConversationId {
+        ConversationId::new(format!("task:{}", self.subject()))
+    }
+
     pub(crate) fn error(&self) -> Option<&str> {
         if let Phase::Close(Ending::Failed(why) | Ending::Stopped(why)) = &self.phase { Some(why) } else { None }
     }
@@ -235,7 +239,7 @@ impl Task {
             audience: Audience::Everyone,
             untrusted: true,
             lane: Lane::Background,
-            ..NewRun::message(ConversationId::new(format!("task:{}", self.subject())), person, input)
+            ..NewRun::message(self.conversation(), person, input)
         }
     }
 

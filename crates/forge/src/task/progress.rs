@@ -96,6 +96,7 @@ pub struct Proof {
     pub checks: Vec<Ran>,
     pub(crate) failed_setup: Option<Ran>,
     pub(crate) are_models_choice: bool,
+    pub(crate) has_submodules: bool,
     /// What ran before the checks at the model's wish.
     pub(crate) models_setup: Vec<String>,
     /// The changed files that say what the checks do.

@@ -17,8 +17,13 @@ impl Work<'_> {
         let is_by_writer = self.site.is_me(&request.author).await?
             || self.site.forge.can_write(&request.at.repo, &request.author).await?;
         let mut parts = vec![prompts::request(&self.task, &clip_middle(&request.body, REQUEST_TOKENS), is_by_writer)];
+        let tree = self.checkout.tree("HEAD").await?;
+        parts.extend(
+            (!tree.submodules.is_empty())
+                .then(|| prompts::tagged("submodules-not-fetched", &tree.submodules.join("\n"))),
+        );
         if briefing.lists_files {
-            let mut files = Vec::from_iter(self.checkout.tree("HEAD").await?.files.into_keys());
+            let mut files = Vec::from_iter(tree.files.into_keys());
             files.sort_by_key(|name| name.matches('/').count());
             let more = files.len().saturating_sub(LISTED_FILES);
             files.truncate(LISTED_FILES);

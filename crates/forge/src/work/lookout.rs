@@ -139,7 +139,10 @@ impl<'a> Lookout<'a> {
             let matters = at == *task.main_spot() || !task.is_follow_up();
             let Some(item) = item.filter(|item| item.is_open) else {
                 if matters {
-                    return Ok(Some(Interruption::Stop(notice!("{at} was closed.", "{at} はクローズされました。"))));
+                    return Ok(Some(Interruption::Stop(notice!(
+                        "{at} was closed, or its pull request merged.",
+                        "{at} はクローズまたはマージされました。"
+                    ))));
                 }
                 continue;
             };

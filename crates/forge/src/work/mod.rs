@@ -286,7 +286,11 @@ impl Work<'_> {
 
     fn wait_out(&mut self, why: Notice, wait: Option<Duration>) -> Next {
         if self.task.progress.troubled_since.is_none() {
-            self.note(&why.clone().then(&notice!("Trying again for up to a day.", "最長 1 日、再試行を続けます。")));
+            // The cause may name addresses that are not for the repository's readers.
+            self.note(&notice!(
+                "Held up by the model's server or the forge; banto's log has the cause. Trying again for up to a day.",
+                "モデルのサーバーかリポジトリ側の問題で止まっています。原因は banto のログにあります。最長 1 日、再試行を続けます。",
+            ));
         }
         match now() - *self.task.progress.troubled_since.get_or_insert(now()) < OUTAGE_PATIENCE_MS {
             true => Next::Wait(now() + wait.unwrap_or(OUTAGE_WAIT).as_millis() as i64),

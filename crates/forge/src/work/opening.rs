@@ -72,6 +72,13 @@ impl Work<'_> {
     async fn find_branch(&self) -> Outcomes<(Branch, Option<Pull>)> {
         let (forge, at) = (&self.site.forge, &self.task.request.at);
         let repository = forge.repository(&at.repo).await?;
+        if repository.is_empty {
+            // A forge takes a moment to see the first push.
+            return Err(Trouble::Passing(
+                notice!("The repository has no commits yet.", "リポジトリにまだコミットがありません。"),
+                None,
+            ));
+        }
         let branch = |name: &str, base: &str, url: &str| Branch {
             name: name.into(),
             url: url.into(),

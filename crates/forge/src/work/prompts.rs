@@ -92,7 +92,7 @@ pub(super) fn conflicts(marked: &[String], overruled: &[String]) -> String {
 
 pub(super) fn nested(folders: &[String]) -> String {
     format!(
-        "Nothing in {folders:?} can be committed, because each has a .git of its own. Remove that, or the whole folder if it is not part of the change."
+        "Nothing in {folders:?} can be committed, because each is a submodule or has a .git of its own. Remove that .git, or move the files elsewhere, or remove them."
     )
 }
 

@@ -27,7 +27,14 @@ impl Work<'_> {
     pub(super) async fn commit(&mut self) -> Outcomes {
         let checkout = self.checkout.clone();
         self.snapshot("Finish the change").await?;
-        let nested = checkout.nested_repositories().await?;
+        let (nested, compiled) = checkout.left_out().await?;
+        if !compiled.is_empty() {
+            let files = compiled.join(", ");
+            self.note(&notice!(
+                "Compiled files are not committed: {files}",
+                "コンパイル済みのファイルはコミットしません: {files}"
+            ));
+        }
         if !nested.is_empty() {
             let folders = nested.join(", ");
             let why = notice!(
@@ -101,6 +108,7 @@ impl Work<'_> {
             checks: Vec::new(),
             failed_setup: None,
             are_models_choice: checks.are_models_choice,
+            has_submodules: !checkout.tree("HEAD").await?.submodules.is_empty(),
             models_setup: self.task.progress.setup.clone(),
             edited_definitions: changed
                 .iter()

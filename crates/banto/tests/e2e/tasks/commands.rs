@@ -114,9 +114,9 @@ async fn a_chat_starts_a_task_and_hears_how_it_goes() {
 
 #[tokio::test]
 async fn wrong_settings_are_named_with_their_fix() {
-    assert_has(banto().run(&["tasks", "run"]).await.failed(2), &["there is no forge", "GITHUB_PERSONAL_ACCESS_TOKEN"]);
+    let without_token = banto().env("TASK_SOURCE", "gitea").run(&["tasks", "run"]).await;
+    assert_has(without_token.failed(2), &["gitea needs GITEA_PERSONAL_ACCESS_TOKEN", "there is no forge"]);
     let cases = [
-        ("TASK_SOURCE", "gitea", "gitea needs GITEA_PERSONAL_ACCESS_TOKEN"),
         ("TASK_SOURCE", "bitbucket", "is not github, gitlab, gitea"),
         ("GITEA_PERSONAL_ACCESS_TOKEN", "made-up-token", "it needs GITEA_API_URL"),
         ("GITHUB_REPOSITORIES", "https://github.com/acme/shop", "write it like acme/shop"),
@@ -130,4 +130,19 @@ async fn wrong_settings_are_named_with_their_fix() {
         let banto = banto().env("GITHUB_PERSONAL_ACCESS_TOKEN", "made-up-forge-token").env(name, value);
         assert_has(banto.run(&["tasks", "list"]).await.failed(2), &[expected]);
     }
+}
+
+#[tokio::test]
+async fn coding_agents_keys_without_an_effect_get_one_warning() {
+    let banto = banto();
+    banto.write(
+        "config.yaml",
+        "github:\n  owner: acme\nplanning:\n  strategy: x\n  pre_planning:\n    collection:\n      enabled: true\n",
+    );
+    let output = banto.run(&["tasks", "list"]).await;
+    assert_eq!((output.code, output.stderr.lines().count()), (Some(0), 2));
+    assert_has(
+        &output.stderr,
+        &["`repositories`", "github.owner", "planning.strategy, planning.pre_planning.collection"],
+    );
 }

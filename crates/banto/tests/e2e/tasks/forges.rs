@@ -191,3 +191,12 @@ async fn gitea_pages_some_lists_without_links_and_others_not_at_all() {
     }
     assert_has(&scene.fail().await, &["job 055"]);
 }
+
+#[tokio::test]
+async fn an_issue_that_banto_may_not_write_to_is_taken_once_it_may() {
+    let scene = Scene::new(Kind::GitHub, coder).await;
+    scene.forge.world().faults = vec![("POST", Fault::Answer(403, Vec::new()))];
+    assert_has(scene.run().await.failed(1), &["403 to POST", "GITHUB_PERSONAL_ACCESS_TOKEN"]);
+    scene.run().await.ok();
+    assert_is_done_once(&scene).await;
+}

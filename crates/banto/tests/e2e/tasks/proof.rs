@@ -237,3 +237,21 @@ async fn a_persons_pull_request_is_a_draft_only_while_bantos_work_in_it_fails() 
         assert_eq!(scene.forge.only_pull().await.is_draft, has_failed);
     }
 }
+
+#[tokio::test]
+async fn compiled_files_and_files_in_a_submodule_are_not_part_of_a_change() {
+    let answer = |seen: &Seen| match seen.said().contains("is a submodule") {
+        true => run_once(seen, "mv lib/new new"),
+        false => run_once(seen, "cp /bin/sh built; touch lib/new"),
+    };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    let forge = &scene.forge;
+    forge.read(&["update-index", "--add", "--cacheinfo", &format!("160000,{},lib", forge.head("main").await)]).await;
+    forge.read(&["commit", "--message=Add a submodule"]).await;
+    let repository = forge.world().repository().display().to_string();
+    forge.read(&["push", &repository, "HEAD:main"]).await;
+    scene.run().await.ok();
+    assert_eq!(forge.read(&["diff", "--name-only", "forge/main", &format!("forge/{BRANCH}")]).await, "new");
+    let pull = forge.only_pull().await;
+    assert_has(&(pull.body.clone() + pull.said("Timeline")[0]), &["does not fetch submodules", "not committed: built"]);
+}
