@@ -1,5 +1,6 @@
 //! Which models to use, where they are, and how to call them.
 
+use std::fmt;
 use std::time::Duration;
 
 use banto_core::settings::{Count, Key, Seconds, Settings, Value, key};
@@ -263,8 +264,12 @@ fn count(settings: &mut Settings, key: Key) -> Option<u64> {
 fn read_provider(settings: &mut Settings, provider: Provider, chosen: Option<Provider>) -> (Access, Option<ModelName>) {
     let facts = provider.facts();
     let key_of = |name: &str, variables| key(&format!("llm.{}.{name}", facts.section), variables);
+    let url_key = key_of(facts.url_key, facts.url_variables);
     let mut access = Access {
-        base_url: settings.optional(key_of(facts.url_key, facts.url_variables)),
+        base_url: match provider {
+            Provider::LmStudio => settings.optional(url_key).map(|LmStudioUrl(url)| url),
+            _ => settings.optional(url_key),
+        },
         api_key: settings.optional(key_of("api_key", facts.key_variables)),
         context_length: count(settings, key_of("context_length", &[])),
     };
@@ -281,6 +286,25 @@ fn read_provider(settings: &mut Settings, provider: Provider, chosen: Option<Pro
         _ => chosen.is_none_or(|chosen| chosen == provider).then(|| ModelName::new(provider, &id)),
     });
     (access, model)
+}
+
+/// LM Studio serves only plain HTTP, so a bare `host:port` can mean nothing else, wherever the host is.
+struct LmStudioUrl(BaseUrl);
+
+impl Value for LmStudioUrl {
+    fn parse(text: &str) -> Result<Self, String> {
+        let port = text.split('/').next().and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
+        match port {
+            Some(port) if port != 443 => BaseUrl::parse(&format!("http://{text}")).map(Self),
+            _ => BaseUrl::parse(text).map(Self),
+        }
+    }
+}
+
+impl fmt::Display for LmStudioUrl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// Ollama's own variable may leave out the host or the port.
@@ -313,4 +337,18 @@ fn read_fallbacks(settings: &mut Settings) -> Vec<(ModelName, Access)> {
         Some((name?, access))
     };
     settings.list_with(key("llm.fallback_models", &["LLM_FALLBACK_MODELS"]), read_item, by_name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_port_shows_that_a_public_lm_studio_is_plain_http() {
+        let read = |text| LmStudioUrl::parse(text).ok().map(|url| url.to_string());
+        assert_eq!(read("studio.example.test:1234").unwrap(), "http://studio.example.test:1234");
+        assert_eq!(read("studio.example.test:1234/v1").unwrap(), "http://studio.example.test:1234/v1");
+        assert_eq!(read("https://studio.example.test:8443").unwrap(), "https://studio.example.test:8443");
+        assert_eq!((read("studio.example.test"), read("studio.example.test:443")), (None, None));
+    }
 }
