@@ -29,7 +29,7 @@ impl Jobs {
             return Ok(writes);
         }
         // The outbox reports a failed delivery itself.
-        if let Some(run) = run.as_ref().filter(|_| *review == 1) {
+        if let Some(run) = run.as_ref().filter(|_| occurrence.is_end_news()) {
             writes.extend(self.report(None, &outcome(name, run)));
             writes.extend(self.pass_on(name, run));
         }

@@ -27,7 +27,7 @@ CREATE TABLE occurrences (
     -- How many times in a row were missed or skipped.
     times      BIGINT NOT NULL,
     run        TEXT REFERENCES runs (id),
-    -- 1 until the scheduler has seen the run's end, 2 from a failed delivery until it has seen that, and otherwise 0.
+    -- What the scheduler has yet to see: 1 for the run's end, and 2 more for each failed delivery.
     review     BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     PRIMARY KEY (job, seq)

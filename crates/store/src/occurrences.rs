@@ -42,9 +42,15 @@ pub struct Occurrence {
     pub times: i64,
     pub run: Option<Run>,
     pub deliveries: Vec<Delivery>,
-    /// 1 if its run's end is news to the scheduler, and 2 if only a failed delivery is.
+    /// What is news to the scheduler: 1 for its run's end, and 2 more for each failed delivery.
     pub review: i64,
     pub created_at: i64,
+}
+
+impl Occurrence {
+    pub fn is_end_news(&self) -> bool {
+        self.review % 2 == 1
+    }
 }
 
 impl Store {
@@ -172,8 +178,46 @@ pub(crate) async fn insert_occurrence(tx: &mut Tx, new: &NewOccurrence, owner: O
     tx.execute(old.bind(job).bind(seq + 1 - KEPT)).await.map(|_| true)
 }
 
-/// The scheduler looks at the run again.
+/// The scheduler looks at the run again. The number always changes, so that a review which has not seen this is not stored.
 pub(crate) async fn note_failed_delivery(tx: &mut Tx, run: &RunId) -> Result<()> {
-    let update = query("UPDATE occurrences SET review = CASE review WHEN 1 THEN 1 ELSE 2 END WHERE run = $1");
+    let update = query("UPDATE occurrences SET review = review + 2 WHERE run = $1");
     tx.execute(update.bind(run.as_str())).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use banto_core::{ConversationId, Input, Person};
+
+    use super::*;
+    use crate::JobWrite;
+    use crate::sql::Durability;
+
+    #[tokio::test]
+    async fn a_delivery_that_fails_during_a_review_is_reviewed_again() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(&home.path().join("banto.db")).await.unwrap();
+        let run = NewRun::message(ConversationId::new("c"), Person::admin("me"), Input::text("Tea"));
+        let (job, owner) = ("tea".into(), run.person.id.clone());
+        let new = NewOccurrence { job, owner, due_at: 0, start: Start::OnTime, times: 1, run: Some(run) };
+        assert!(store.write_jobs(&[JobWrite::Occur(new)], None).await.unwrap());
+        let read = async || store.occurrences(None, None, 1).await.unwrap().remove(0);
+        let close = async |seen: &Occurrence| {
+            store.write_jobs(&[JobWrite::Reviewed(seen.job.clone(), seen.seq, seen.review)], None).await.unwrap()
+        };
+        let fail = async |seen: &Occurrence| {
+            let mut tx = store.db.begin(Durability::Written).await.unwrap();
+            note_failed_delivery(&mut tx, &seen.run.as_ref().unwrap().id).await.unwrap();
+            tx.commit().await.unwrap();
+        };
+
+        for is_first_review in [true, false] {
+            let stale = read().await;
+            fail(&stale).await;
+            assert!(!close(&stale).await);
+            let fresh = read().await;
+            assert_eq!(fresh.is_end_news(), is_first_review);
+            assert!(close(&fresh).await);
+            fail(&fresh).await;
+        }
+    }
 }

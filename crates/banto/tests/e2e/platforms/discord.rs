@@ -163,7 +163,8 @@ async fn commands_are_registered_only_when_they_have_changed() {
         names,
         "backend delete deploy diff help model my-skill new project restart schedule settings skill skills skip status stop usage"
     );
-    assert_eq!(commands[1]["description"], "A skill for admins");
+    let deploy = commands.iter().find(|command| command["name"] == "deploy").unwrap();
+    assert_eq!(deploy["description"], "A skill for admins");
 
     let typing = json!({"name": "skill", "options": [{"name": "name", "value": "LONG", "focused": true}]});
     let typing = bot.chat.state().interaction(Bob, "21", 4, typing);
