@@ -3,6 +3,7 @@
 mod bench;
 mod engines;
 mod memory;
+mod order;
 mod schedule;
 mod tasks;
 
@@ -16,16 +17,17 @@ use serde_json::Value;
 async fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["bench"] => bench::run(Path::new(&build_release()?)).await,
-        ["bench", "schedule"] => schedule::run(Path::new(&build_release()?)).await,
-        ["bench", "engines"] => engines::run(Path::new(&build_release()?)).await,
-        ["bench", "tasks"] => tasks::run(Path::new(&build_release()?)).await,
-        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks]"),
+        ["bench"] => bench::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "schedule"] => schedule::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "engines"] => engines::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "tasks"] => tasks::run(Path::new(&build_release(&[])?)).await,
+        ["order"] => order::run(Path::new(&build_release(&["--", "-Cstrip=none"])?)).await,
+        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks], or cargo xtask order"),
     }
 }
 
 /// Returns the binary's path.
-fn build_release() -> Result<String> {
+fn build_release(more: &[&str]) -> Result<String> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `cargo run` sets these for xtask. Build scripts watch some of them, and would rebuild everything each time.
     for (name, _) in
@@ -33,7 +35,8 @@ fn build_release() -> Result<String> {
     {
         cargo.env_remove(name);
     }
-    cargo.args(["build", "--release", "--locked", "--package", "banto", "--message-format=json-render-diagnostics"]);
+    cargo.args(["rustc", "--release", "--locked", "--package=banto", "--bin=banto"]);
+    cargo.arg("--message-format=json-render-diagnostics").args(more);
     let output = cargo.stderr(std::process::Stdio::inherit()).output()?;
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     let binary = messages.filter_map(|message| message["executable"].as_str().map(String::from)).last();
