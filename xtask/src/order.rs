@@ -13,8 +13,6 @@ use banto_testkit::{Banto, FakeModel, Proxy, Wire};
 use crate::bench::fill_context;
 
 const LIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/banto/hot-functions.txt");
-/// A name's hash changes from build to build. It is `17h`, 16 digits and `E`.
-const HASH_LENGTH: usize = 20;
 
 /// The binary must have its symbols.
 pub async fn run(binary: &Path) -> Result<()> {
@@ -78,8 +76,9 @@ fn functions(trace: &str, binary: &str) -> Vec<String> {
         if let Some(name) =
             line.strip_prefix("fn=").filter(is_plain).filter(|name| is_bantos && !name.starts_with("0x"))
         {
-            let hash = name.rfind("17h").filter(|at| name.as_bytes().get(at + HASH_LENGTH - 1) == Some(&b'E'));
-            names.push(hash.map_or(name.into(), |at| format!("{}17h*", &name[..at])));
+            // A name ends in `17h`, a hash of 16 digits that changes from build to build, and `E`.
+            let parts = name.rsplit_once("17h").filter(|(_, hash)| hash.as_bytes().get(16) == Some(&b'E'));
+            names.push(parts.map_or(name.into(), |(path, _)| format!("{path}17h*")));
         }
     }
     names
