@@ -9,7 +9,7 @@ use banto_core::{
 use banto_store::{Started, StoreError, TaskFilter, Wish};
 use serde_json::json;
 
-use crate::forges::{ForgeError, Item, unless};
+use crate::forges::{CheckState, ForgeError, Item, unless};
 use crate::site::Site;
 use crate::task::{Ending, Phase, Reason, Request, Status, Task, key_of};
 use crate::work::stored;
@@ -221,7 +221,7 @@ impl Tasks {
         let is_own_commit =
             task.status == Status::Done && task.progress.proof.as_ref().is_some_and(|proof| proof.commit == pull.head);
         if is_own_commit
-            && site.forge.checks(&link.at, &pull.head).await?.iter().any(|check| check.has_passed == Some(false))
+            && site.forge.checks(&link.at, &pull.head).await?.iter().any(|check| check.state == CheckState::Failed)
         {
             self.start(&task.again(Reason::Ci, task.starter.clone()), Some(format!("ci/{}", pull.head))).await?;
         }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use banto_core::{Lang, Notice, Redactor};
 use banto_net::Client;
-use banto_store::{Store, StoreError, TaskFilter};
+use banto_store::{Store, StoreError, TaskFilter, TaskRow};
 use banto_tools::{McpServers, ToolsConfig, Workspace};
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
@@ -61,9 +61,12 @@ impl Tasks {
         Arc::new(Self { config: config.clone(), sites, slots: Semaphore::new(config.concurrency), parts })
     }
 
-    /// Newest first.
+    /// Newest first. One that cannot be read is left as it is, and must not hold up the others.
     pub async fn load(&self, filter: TaskFilter<'_>) -> Result<Vec<Task>, StoreError> {
-        self.parts.store.tasks(filter).await?.iter().map(Task::from_row).collect()
+        let read = |row: &TaskRow| {
+            Task::from_row(row).inspect_err(|error| tracing::warn!("task {} cannot be read: {error}", row.id)).ok()
+        };
+        Ok(self.parts.store.tasks(filter).await?.iter().filter_map(read).collect())
     }
 
     fn site(&self, name: &str) -> Option<&Arc<Site>> {

@@ -178,7 +178,7 @@ impl Tree {
                     let path = if folders.is_empty() {
                         String::new()
                     } else {
-                        format!("PYTHONPATH={} ", Vec::from_iter(folders).join(":"))
+                        format!("PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}} ", Vec::from_iter(folders).join(":"))
                     };
                     Some(format!("{path}python3 -m unittest {}", tests.join(" ")))
                 }
@@ -253,7 +253,10 @@ mod tests {
                 "yarn run lint; yarn run test",
             ),
             (&[("Cargo.toml", ""), ("go.mod", "")], "cargo test --workspace; go test ./..."),
-            (&[("tests/test_a.py", "TestCase")], "PYTHONPATH=tests python3 -m unittest tests/test_a.py"),
+            (
+                &[("tests/test_a.py", "TestCase")],
+                "PYTHONPATH=tests${PYTHONPATH:+:$PYTHONPATH} python3 -m unittest tests/test_a.py",
+            ),
             (&[("tests/test_a.py", "TestCase"), ("b_test.py", "assert")], "python3 -m pytest"),
             (&[("test_$(reboot).py", "TestCase")], "python3 -m pytest"),
         ];

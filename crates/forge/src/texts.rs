@@ -63,17 +63,29 @@ pub(crate) fn report(progress: &Progress, head: Option<&str>) -> Notice {
             }));
         }
     }
-    lines.extend(match &progress.ci {
+    lines.extend(ci_line(&progress.ci));
+    lines.into_iter().reduce(|all, line| all.then(&line)).unwrap_or(notice!("", ""))
+}
+
+fn ci_line(ci: &Ci) -> Option<Notice> {
+    match ci {
         Ci::Unknown => None,
         Ci::Absent => Some(notice!("\nCI reported nothing.", "\nCI からの報告はありません。")),
         Ci::Pending => Some(notice!(
             "\n⏳ CI had not finished when banto stopped waiting.",
             "\n⏳ 待機時間内に CI は終わりませんでした。"
         )),
+        Ci::Cancelled => Some(notice!(
+            "\n⚠️ CI was cancelled, and has no result. Run it again before merging.",
+            "\n⚠️ CI はキャンセルされ、結果がありません。マージの前に再実行してください。"
+        )),
+        Ci::Held => Some(notice!(
+            "\n⏸️ CI waits for somebody to approve or start a job.",
+            "\n⏸️ CI はジョブの承認または手動実行を待っています。"
+        )),
         Ci::Passed => Some(notice!("\n✅ CI passed.", "\n✅ CI は成功しました。")),
         Ci::Failed(commit) => Some(notice!("\n❌ CI failed on {commit}.", "\n❌ {commit} で CI が失敗しました。")),
-    });
-    lines.into_iter().reduce(|all, line| all.then(&line)).unwrap_or(notice!("", ""))
+    }
 }
 
 fn proof_lines(proof: &Proof) -> Vec<Notice> {
@@ -158,6 +170,22 @@ pub(crate) fn verdict(proof: &Proof) -> Notice {
     }
 }
 
+pub(crate) fn nested(folders: &[String]) -> Notice {
+    let folders = folders.join(", ");
+    notice!(
+        "{folders} cannot be committed, being a repository of its own.",
+        "{folders} は別のリポジトリのため、コミットできません。"
+    )
+}
+
+pub(crate) fn overruled(files: &[String]) -> Notice {
+    let files = files.join(", ");
+    notice!(
+        "Somebody else's push took the place of the work in {files}.",
+        "他の人の push が作業内容を置き換えました: {files}。"
+    )
+}
+
 pub(crate) fn question(question: &str) -> Notice {
     let question = quoted(question, WORDS_CHARS);
     notice!(
@@ -166,7 +194,7 @@ pub(crate) fn question(question: &str) -> Notice {
     )
 }
 
-/// One line, for a chat or a terminal.
+/// A line or two, for a chat or a terminal.
 pub(crate) fn outcome(task: &Task) -> Notice {
     let (url, why) = (
         task.pull.as_ref().map_or(&task.request.url, |pull| &pull.url),
@@ -206,7 +234,9 @@ pub(crate) fn closing(task: &Task, label: &str) -> Notice {
 
 fn done(progress: &Progress, link: &str) -> Notice {
     let Notice { english, japanese } = progress.proof.as_ref().map_or(notice!("", ""), verdict);
-    notice!("✅ Done. {english} {link}", "✅ 完了しました。{japanese} {link}")
+    let done = notice!("✅ Done. {english} {link}", "✅ 完了しました。{japanese} {link}");
+    let has_no_result = matches!(progress.ci, Ci::Pending | Ci::Cancelled | Ci::Held);
+    ci_line(&progress.ci).filter(|_| has_no_result).iter().fold(done, Notice::then)
 }
 
 pub(crate) fn progress(tasks: &Tasks, task: &Task, usage: &UsageRow) -> String {

@@ -13,12 +13,14 @@ use tokio::process::Command;
 const NETWORK_DEADLINE: Duration = Duration::from_mins(15);
 /// A named pipe in place of a `.gitignore` would hold git up for ever.
 const LOCAL_DEADLINE: Duration = Duration::from_mins(3);
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("core.quotePath", "false"),
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
+    // A new file in a folder that others have renamed stays where it is, and is no conflict.
+    ("merge.directoryRenames", "false"),
     // The token would go along.
     ("http.followRedirects", "false"),
 ];

@@ -6,6 +6,7 @@
 mod git;
 mod remote;
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
@@ -26,7 +27,8 @@ pub(crate) const BASE: &str = "refs/banto/base";
 /// The last commit of the task's branch on the forge that `HEAD` has taken in, and the last that was fetched.
 const REMOTE: &str = "refs/banto/remote";
 const THEIRS: &str = "refs/banto/theirs";
-/// While this file exists, the checkout holds what a check or an install left, and nothing of the model's.
+/// While this file exists, the checkout holds what a check or an install left, and nothing of the model's but
+/// the nested repositories that it names, each ended with NUL.
 const SOILED: &str = "soiled";
 const NEVER_COMMITTED: &str = "node_modules/\n/.venv/\n/venv/\n__pycache__/\n.pytest_cache/\n*.egg-info/\n";
 
@@ -106,9 +108,11 @@ impl Checkout {
         git.run(&["update-index", "--force-remove", "-z", "--stdin"], &gone, &[0]).await?;
         let mut present = git.run(&changed("--diff-filter=d"), &[], &[0]).await?.1;
         let new = git.run(&["ls-files", "-z", "--others", "--exclude-standard"], &[], &[0]).await?.1;
-        let is_source =
-            |name: &&[u8]| !is_compiled(&self.work().join(OsStr::from_bytes(name.strip_suffix(b"\0").unwrap_or(name))));
-        present.extend(new.split_inclusive(|byte| *byte == 0).filter(is_source).flatten());
+        let (compiled, sources): (Vec<_>, Vec<_>) = new.split_inclusive(|byte| *byte == 0).partition(|name| {
+            is_compiled(&self.work().join(OsStr::from_bytes(name.strip_suffix(b"\0").unwrap_or(name))))
+        });
+        present.extend(sources.concat());
+        present.extend(self.only_moved(compiled).await?.concat());
         git.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &present, &[0]).await?;
         git.text(&["write-tree"]).await
     }
@@ -174,9 +178,15 @@ impl Checkout {
         Ok(found)
     }
 
-    /// From now until [`Checkout::restore`], nothing in the checkout is worth keeping.
-    pub fn soil(&self) -> Result<()> {
-        Ok(fs::write(self.folder.join(SOILED), "")?)
+    /// From now until [`Checkout::restore`], nothing in the checkout is worth keeping but the nested repositories that are there now,
+    /// which no snapshot holds.
+    pub async fn soil(&self) -> Result<()> {
+        let file = self.folder.join(SOILED);
+        if !file.exists() {
+            let nested = self.untracked().await?.into_iter().filter(|name| name.ends_with('/'));
+            fs::write(file, String::from_iter(nested.map(|name| name + "\0")))?;
+        }
+        Ok(())
     }
 
     /// Puts the committed files back, and leaves the others.
@@ -187,7 +197,8 @@ impl Checkout {
     /// Back to the last commit, but for ignored files.
     pub async fn restore(&self) -> Result<()> {
         self.reset().await?;
-        self.git.text(&["clean", "-dffq"]).await?;
+        let spared = Vec::from_iter(self.spared().iter().map(|name| format!("--exclude={}", pattern_for(name))));
+        self.git.text(&Vec::from_iter(["clean", "-dffq"].into_iter().chain(spared.iter().map(String::as_str)))).await?;
         Ok(fs::remove_file(self.folder.join(SOILED))?)
     }
 
@@ -198,7 +209,7 @@ impl Checkout {
 
     /// Leaves only the last commit and an empty `HOME`, so that nothing passes for the sake of something that is not committed.
     pub async fn strip(&self) -> Result<()> {
-        self.soil()?;
+        self.soil().await?;
         self.reset().await?;
         self.git.text(&["clean", "-dffqx"]).await?;
         let home = self.folder.join("home");
@@ -208,7 +219,7 @@ impl Checkout {
 
     /// Undoes the whole change but for these files.
     pub async fn keep_only(&self, files: &[String]) -> Result<()> {
-        self.soil()?;
+        self.soil().await?;
         self.git.text(&["read-tree", "--reset", "-u", &self.fork_point().await?]).await?;
         self.take_files("HEAD", files).await
     }
@@ -219,12 +230,33 @@ impl Checkout {
         let add =
             |lines: Vec<String>| fs::write(&file, format!("{}{}\n", fs::read_to_string(&file)?, lines.join("\n")));
         add(patterns.iter().map(|pattern| (*pattern).into()).collect())?;
-        let plain = self.untracked().await?.into_iter().filter(|name| !name.contains(['\n', '*', '?', '[', '\\']));
-        Ok(add(plain.map(|name| format!("/{name}")).collect())?)
+        let (spared, mut names) = (self.spared(), self.untracked().await?);
+        names.retain(|name| !name.contains('\n') && !spared.contains(name));
+        Ok(add(names.iter().map(|name| pattern_for(name)).collect())?)
     }
 
     pub async fn remove(&self) {
         remove(self.folder.clone()).await;
+    }
+
+    /// Those of the new files that the last commit has under another name. Each name ends with NUL.
+    async fn only_moved<'a>(&self, mut names: Vec<&'a [u8]>) -> Result<Vec<&'a [u8]>> {
+        // Git takes these names a line each, and would unquote them.
+        names.retain(|name| !name.starts_with(b"\"") && !name.contains(&b'\n') && !name.ends_with(b"\r\0"));
+        if names.is_empty() {
+            return Ok(names);
+        }
+        let lines = Vec::from_iter(names.concat().into_iter().map(|byte| if byte == 0 { b'\n' } else { byte }));
+        let ids = self.git.run(&["hash-object", "--no-filters", "--stdin-paths"], &lines, &[0]).await?.1;
+        let entries = self.git.names(&["ls-tree", "-r", "-z", "HEAD"]).await?;
+        let known = HashSet::<_>::from_iter(entries.iter().filter_map(|entry| entry.split([' ', '\t']).nth(2)));
+        let ids = String::from_utf8_lossy(&ids);
+        Ok(names.into_iter().zip(ids.lines()).filter(|(_, id)| known.contains(id)).map(|(name, _)| name).collect())
+    }
+
+    fn spared(&self) -> Vec<String> {
+        let names = fs::read_to_string(self.folder.join(SOILED)).unwrap_or_default();
+        names.split_terminator('\0').map(String::from).collect()
     }
 
     async fn untracked(&self) -> Result<Vec<String>> {
@@ -248,6 +280,12 @@ impl Checkout {
         let commit = self.git.run(&arguments, format!("{message}\n").as_bytes(), &[0]).await?.1;
         Ok(String::from_utf8_lossy(&commit).trim().into())
     }
+}
+
+/// As `.gitignore` would name that one path.
+fn pattern_for(name: &str) -> String {
+    let escaped = name.chars().flat_map(|c| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
+    String::from_iter(['/'].into_iter().chain(escaped))
 }
 
 /// Readable, and one for each subject.

@@ -1,5 +1,6 @@
 //! A checkout and the forge: fetching, merging what others have pushed, and pushing.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::git::{GitError, Result};
@@ -43,7 +44,7 @@ impl Checkout {
         }
         // They may have merged it in.
         self.fetch(&branch.base_url, &branch.base, BASE, None).await?;
-        self.soil()?;
+        self.soil().await?;
         let (mut head, mut overruled) = (THEIRS.to_owned(), Vec::new());
         if !self.is_within("HEAD", if is_rewritten { REMOTE } else { THEIRS }).await? {
             (head, overruled) = self.merge(branch, is_rewritten).await?;
@@ -78,17 +79,17 @@ impl Checkout {
         if self.git.text(&["rev-list", "--count", &format!("{start}..HEAD")]).await?.parse().unwrap_or(0) < 2 {
             return Ok(false);
         }
-        self.commit("HEAD^{tree}", &[start], message).await.map(|()| true)
+        self.commit("HEAD^{tree}", &[&start], message).await.map(|()| true)
     }
 
     pub async fn has_unpushed(&self) -> Result<bool> {
-        Ok(!self.is_within("HEAD", self.start_of_unpushed().await?).await?)
+        Ok(!self.is_within("HEAD", &self.start_of_unpushed().await?).await?)
     }
 
     /// Whether the forge has the files as they are here.
     pub async fn has_nothing_to_lose(&self) -> Result<bool> {
         let pushed = format!("{}^{{tree}}", self.start_of_unpushed().await?);
-        Ok(self.stage().await? == self.git.text(&["rev-parse", &pushed]).await?)
+        Ok(self.stage().await? == self.git.text(&["rev-parse", &pushed]).await? && self.left_out().await?.0.is_empty())
     }
 
     /// The last commit that banto has seen on the branch.
@@ -114,16 +115,33 @@ impl Checkout {
         git.text(&["update-ref", THEIRS, &theirs]).await?;
         let (tree, conflicts) = merged.split_first().map_or(("", &[][..]), |(tree, rest)| (tree.as_str(), rest));
         let marked = self.grep(tree, &format!("^>{{7}} {THEIRS}"), conflicts).await?;
-        let overruled = Vec::from_iter(conflicts.iter().filter(|name| !marked.contains(name)).cloned());
         git.text(&["read-tree", "--reset", "-u", tree]).await?;
-        if !overruled.is_empty() {
-            self.take_files(THEIRS, &overruled).await?;
-        }
+        let unmarked = Vec::from_iter(conflicts.iter().filter(|name| !marked.contains(name)).cloned());
+        let overruled = self.let_theirs_win(tree, unmarked).await?;
         let (parents, message) = match is_rewritten {
             true => (&[THEIRS][..], format!("Carry the work over to the rewritten {}", branch.name)),
             false => (&["HEAD", THEIRS][..], format!("Merge what was pushed to {}", branch.name)),
         };
         Ok((self.new_commit(&git.text(&["write-tree"]).await?, parents, &message).await?, overruled))
+    }
+
+    /// Settles the conflicts that markers cannot show. Returns the files by the names that people gave them.
+    async fn let_theirs_win(&self, merged: &str, mut names: Vec<String>) -> Result<Vec<String>> {
+        if names.is_empty() {
+            return Ok(names);
+        }
+        let (merged, ours, theirs) = (self.tree(merged).await?, self.tree("HEAD").await?, self.tree(THEIRS).await?);
+        // Git also lists the old name of a file that both sides have renamed.
+        names.retain(|name| merged.has(name) || theirs.has(name));
+        // Where a file meets a folder or a link, git moves it to `NAME~SIDE`.
+        let own_name = |name: &String| match name.rsplit_once('~') {
+            Some((own, _)) if !ours.has(name) && !theirs.has(name) => own.to_owned(),
+            _ => name.clone(),
+        };
+        let overruled = BTreeSet::from_iter(names.iter().map(own_name));
+        names.extend(overruled.iter().cloned());
+        self.take_files(THEIRS, &names).await?;
+        Ok(Vec::from_iter(overruled))
     }
 
     /// A shallow fetch may not go back as far as where the branch left its base.
@@ -153,8 +171,8 @@ impl Checkout {
         self.git.run(&["update-ref", "--stdin"], updates.as_bytes(), &[0]).await.map(drop)
     }
 
-    async fn start_of_unpushed(&self) -> Result<&'static str> {
-        Ok(if self.has_remote().await? { REMOTE } else { BASE })
+    async fn start_of_unpushed(&self) -> Result<String> {
+        if self.has_remote().await? { Ok(REMOTE.into()) } else { self.fork_point().await }
     }
 
     async fn has_remote(&self) -> Result<bool> {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::{
-    Check, Comment, Forge, ForgeError, Item, Label, NewPull, Pull, Repository, Result, Source, Spot, User, escaped,
-    items, number, oldest_first, same_label, text, unless,
+    Check, CheckState, Comment, Forge, ForgeError, Item, Label, NewPull, Pull, Repository, Result, Source, Spot, User,
+    escaped, items, number, oldest_first, same_label, text, unless,
 };
 
 /// How much of the code above a remark goes with it.
@@ -165,7 +165,7 @@ impl Forge for GitHub {
             None => self.workflow_runs(&at.repo, commit).await?,
         };
         let check = |run: &Value| {
-            let has_passed = match text(&run["conclusion"]).as_str() {
+            let state = match text(&run["conclusion"]).as_str() {
                 "skipped" | "neutral" => return None,
                 "cancelled"
                     if runs
@@ -174,12 +174,14 @@ impl Forge for GitHub {
                 {
                     return None;
                 }
-                "success" => Some(true),
-                "failure" | "timed_out" | "startup_failure" => Some(false),
-                _ => None,
+                "success" => CheckState::Passed,
+                "failure" | "timed_out" | "startup_failure" => CheckState::Failed,
+                "action_required" => CheckState::Held,
+                "" => CheckState::Running,
+                _ => CheckState::Cancelled,
             };
             let detail = format!("{}\n{}", text(&run["output"]["title"]), text(&run["output"]["summary"]));
-            Some(Check { name: text(&run["name"]), has_passed, is_running: run["conclusion"].is_null(), detail })
+            Some(Check { name: text(&run["name"]), state, detail })
         };
         Ok(runs.iter().filter_map(check).chain(self.statuses(&at.repo, commit).await?).collect())
     }
@@ -227,18 +229,13 @@ impl GitHub {
     pub async fn statuses(&self, repo: &str, commit: &str) -> Result<Vec<Check>> {
         let all = self.0.list_in(&format!("/repos/{repo}/commits/{commit}/status"), Some("statuses")).await?;
         let check = |status: &Value| {
-            let has_passed = match status["state"].as_str().or(status["status"].as_str())? {
-                "success" | "warning" => Some(true),
-                "failure" | "error" => Some(false),
+            let state = match status["state"].as_str().or(status["status"].as_str())? {
+                "success" | "warning" => CheckState::Passed,
+                "failure" | "error" => CheckState::Failed,
                 "skipped" => return None,
-                _ => None,
+                _ => CheckState::Running,
             };
-            Some(Check {
-                name: text(&status["context"]),
-                has_passed,
-                is_running: has_passed.is_none(),
-                detail: text(&status["description"]),
-            })
+            Some(Check { name: text(&status["context"]), state, detail: text(&status["description"]) })
         };
         Ok(all.iter().filter_map(check).collect())
     }

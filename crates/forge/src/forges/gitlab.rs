@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::{
-    Check, Comment, Forge, Item, Label, NewPull, Pull, Repository, Result, Source, Spot, User, escaped, items, number,
-    oldest_first, same_label, text, unless, without_marks,
+    Check, CheckState, Comment, Forge, Item, Label, NewPull, Pull, Repository, Result, Source, Spot, User, escaped,
+    items, number, oldest_first, same_label, text, unless, without_marks,
 };
 
 const DRAFT_MARKS: [&str; 3] = ["Draft:", "[Draft]", "(Draft)"];
@@ -179,10 +179,14 @@ impl Forge for GitLab {
         let pipeline = self.pipeline(at, commit).await?.filter(|pipeline| pipeline["status"] != "skipped");
         Ok(Vec::from_iter(pipeline.map(|pipeline| {
             let status = text(&pipeline["status"]);
-            // One that waits for somebody to start a job has passed all before that.
-            let has_passed = ["success", "manual", "failed"].contains(&status.as_str()).then_some(status != "failed");
-            let is_running = has_passed.is_none() && status != "canceled";
-            Check { name: format!("pipeline {}", pipeline["id"]), has_passed, is_running, detail: status }
+            let state = match status.as_str() {
+                "success" => CheckState::Passed,
+                "failed" => CheckState::Failed,
+                "canceled" | "canceling" => CheckState::Cancelled,
+                "manual" => CheckState::Held,
+                _ => CheckState::Running,
+            };
+            Check { name: format!("pipeline {}", pipeline["id"]), state, detail: status }
         })))
     }
 

@@ -246,11 +246,18 @@ pub(crate) struct Comment {
 #[derive(Clone, Debug)]
 pub(crate) struct Check {
     pub name: String,
-    /// `None` if it has no result.
-    pub has_passed: Option<bool>,
-    /// It may yet have one, unlike one that was cancelled or waits for a person.
-    pub is_running: bool,
+    pub state: CheckState,
     pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CheckState {
+    Passed,
+    Failed,
+    Running,
+    Cancelled,
+    /// It waits for a person to approve or start it.
+    Held,
 }
 
 fn text(value: &Value) -> String {

@@ -131,6 +131,9 @@ pub(crate) enum Ci {
     Unknown,
     Absent,
     Pending,
+    Cancelled,
+    /// It waits for a person to approve or start a job.
+    Held,
     Passed,
     /// On this commit.
     Failed(String),

@@ -54,27 +54,31 @@ impl Work<'_> {
         };
         refusal(self.show_status(label).await)?;
 
-        if !self.checkout.exists() || self.checkout.has_nothing_to_lose().await.unwrap_or(false) {
+        if !self.checkout.exists() || (unpushed.is_none() && self.checkout.has_nothing_to_lose().await.unwrap_or(false))
+        {
             self.checkout.remove().await;
         }
         self.announce(&texts::outcome(&self.task));
         Ok(Next::End)
     }
 
-    async fn push_partial_work(&self) -> Outcomes<()> {
-        let (checkout, branch) = (&self.checkout, self.branch()?);
+    async fn push_partial_work(&mut self) -> Outcomes<()> {
+        let (checkout, branch) = (self.checkout.clone(), self.branch()?.clone());
         self.snapshot("Unfinished work").await?;
-        if !checkout.has_unpushed().await? {
-            return Ok(());
+        if checkout.has_unpushed().await? {
+            let overruled = checkout.catch_up(&branch).await?;
+            if !overruled.is_empty() {
+                self.note(&texts::overruled(&overruled));
+            }
+            if !(checkout.conflicts().await?.is_empty() && checkout.push(&branch).await?) {
+                return Err(Trouble::Fatal(notice!(
+                    "It conflicts with somebody else's push.",
+                    "他の人の push と競合しています。"
+                )));
+            }
         }
-        checkout.catch_up(branch).await?;
-        match checkout.conflicts().await?.is_empty() && checkout.push(branch).await? {
-            true => Ok(()),
-            false => Err(Trouble::Fatal(notice!(
-                "It conflicts with somebody else's push.",
-                "他の人の push と競合しています。"
-            ))),
-        }
+        let (nested, _) = checkout.left_out().await?;
+        if nested.is_empty() { Ok(()) } else { Err(Trouble::Fatal(texts::nested(&nested))) }
     }
 
     /// `None` leaves the pull request as it is, where an unfinished task has added nothing to it.
@@ -82,6 +86,7 @@ impl Work<'_> {
         let progress = &self.task.progress;
         let is_as_found = self.checkout.head().await.ok() == progress.found_at;
         match is_done {
+            true if progress.ci == Ci::Cancelled => Some(false),
             true => Some(progress.proof.as_ref().is_some_and(Proof::has_passed) || progress.ci == Ci::Passed),
             false => (!is_as_found || matches!(progress.ci, Ci::Failed(_))).then_some(false),
         }

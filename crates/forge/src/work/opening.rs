@@ -49,7 +49,11 @@ impl Work<'_> {
         self.workshop().await?;
         if is_left_over {
             checkout.snapshot("Keep what an earlier task left").await?;
-            checkout.catch_up(&branch).await?;
+            let overruled = checkout.catch_up(&branch).await?;
+            if !overruled.is_empty() {
+                self.note(&texts::overruled(&overruled));
+                self.task.progress.news.push(prompts::conflicts(&checkout.conflicts().await?, &overruled));
+            }
         }
         self.task.branch = Some(branch.clone());
 
@@ -177,7 +181,7 @@ impl Work<'_> {
         checkout.snapshot("Prepare the work").await?;
         let tree = checkout.tree("HEAD").await?;
         let (commands, models) = (self.installer().without_models(&tree), &self.task.progress.setup);
-        checkout.soil()?;
+        checkout.soil().await?;
         let failure = workshop.install(&commands).await;
         checkout.ignore_untracked(if tree.has("Cargo.toml") { &["/target/"] } else { &[] }).await?;
         checkout.restore().await?;

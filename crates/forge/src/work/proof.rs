@@ -7,7 +7,7 @@ use banto_core::{Notice, notice};
 use super::tools::ci_report;
 use super::{Next, Outcomes, Trouble, Work, prompts};
 use crate::checkout::GitError;
-use crate::forges::unless;
+use crate::forges::{CheckState, unless};
 use crate::project::{checks_of, is_test};
 use crate::task::{Branch, Ci, Ending, Errand, Phase, Proof, Ran, TestsAlone};
 use crate::{now, texts};
@@ -36,12 +36,7 @@ impl Work<'_> {
             ));
         }
         if !nested.is_empty() {
-            let folders = nested.join(", ");
-            let why = notice!(
-                "{folders} cannot be committed, being a repository of its own.",
-                "{folders} は別のリポジトリのため、コミットできません。"
-            );
-            return self.tidy(prompts::nested(&nested), why);
+            return self.tidy(prompts::nested(&nested), texts::nested(&nested));
         }
         let (overruled, marked) = (checkout.catch_up(self.branch()?).await?, checkout.conflicts().await?);
         if !marked.is_empty() || !overruled.is_empty() {
@@ -197,16 +192,15 @@ impl Work<'_> {
         let checks = self.site.forge.checks(&at, &commit).await?;
         let waited = Duration::from_millis((now() - since).max(0) as u64);
         let is_due = matches!(self.task.progress.ci, Ci::Failed(_)) || self.checkout.tree("HEAD").await?.has_ci();
-        let is_pending = checks.iter().any(|check| check.has_passed.is_none());
+        let any = |state| checks.iter().any(|check| check.state == state);
+        let is_pending = any(CheckState::Running) || any(CheckState::Cancelled) || any(CheckState::Held);
         // Another run may be about to take a cancelled one's place.
         let may_begin = is_pending || (checks.is_empty() && is_due);
-        if (checks.iter().any(|check| check.is_running) && waited < config.ci_timeout)
-            || (may_begin && waited < config.ci_grace)
-        {
+        if (any(CheckState::Running) && waited < config.ci_timeout) || (may_begin && waited < config.ci_grace) {
             return Ok(Next::Wait(now() + CI_INTERVAL.min(config.poll_interval).as_millis() as i64));
         }
         let failed = Vec::from_iter(
-            checks.iter().filter(|check| check.has_passed == Some(false)).map(|check| check.name.as_str()),
+            checks.iter().filter(|check| check.state == CheckState::Failed).map(|check| check.name.as_str()),
         )
         .join(", ");
         if failed.is_empty() {
@@ -216,8 +210,12 @@ impl Work<'_> {
                     "CI が失敗し、修正後の結果も得られませんでした。"
                 )));
             }
-            self.task.progress.ci = if is_pending {
+            self.task.progress.ci = if any(CheckState::Cancelled) {
+                Ci::Cancelled
+            } else if any(CheckState::Running) {
                 Ci::Pending
+            } else if any(CheckState::Held) {
+                Ci::Held
             } else if checks.is_empty() {
                 Ci::Absent
             } else {

@@ -13,7 +13,7 @@ use super::planning::texts_in;
 use super::{Work, prompts};
 use crate::checkout::Checkout;
 use crate::config::Network;
-use crate::forges::{self, Check, Spot};
+use crate::forges::{self, Check, CheckState, Spot};
 use crate::markup::without_escapes;
 use crate::project::Tree;
 use crate::site::Site;
@@ -281,14 +281,16 @@ impl Tool for ReadCi {
 }
 
 pub(super) async fn ci_report(site: &Site, at: &Spot, commit: &str, checks: &[Check]) -> forges::Result<String> {
-    let line = |check: &Check| match check.has_passed {
-        Some(true) => format!("{}: passed", check.name),
-        Some(false) => format!("{}: FAILED {}", check.name, clip_middle(check.detail.trim(), 500)),
-        None => format!("{}: no result yet", check.name),
+    let line = |check: &Check| match check.state {
+        CheckState::Passed => format!("{}: passed", check.name),
+        CheckState::Failed => format!("{}: FAILED {}", check.name, clip_middle(check.detail.trim(), 500)),
+        CheckState::Running => format!("{}: no result yet", check.name),
+        CheckState::Cancelled => format!("{}: cancelled", check.name),
+        CheckState::Held => format!("{}: waits for a person", check.name),
     };
     let mut parts = Vec::from_iter(checks.iter().map(line));
     parts.extend(checks.is_empty().then(|| "CI has reported nothing.".into()));
-    if checks.iter().any(|check| check.has_passed == Some(false)) {
+    if checks.iter().any(|check| check.state == CheckState::Failed) {
         for (job, log) in
             forges::unless(&[403], site.forge.failed_logs(at, commit).await)?.into_iter().flatten().take(MAX_LOGS)
         {

@@ -32,9 +32,11 @@ pub(super) fn route(world: &mut World, request: &Request) -> Reply {
 }
 
 fn in_repository(world: &mut World, request: &Request, parts: &[&str]) -> Reply {
-    let conclusion =
-        |has_passed: Option<bool>| has_passed.map(|has_passed| if has_passed { "success" } else { "failure" });
-    let run = |(id, has_passed): (usize, Option<bool>)| json!({"id": id, "name": "build", "status": if has_passed.is_some() { "completed" } else { "in_progress" }, "conclusion": conclusion(has_passed)});
+    let otherwise = world.ci_state;
+    let conclusion = |has_passed: Option<bool>| {
+        has_passed.map(|has_passed| if has_passed { "success" } else { "failure" }).or(otherwise)
+    };
+    let run = |(id, has_passed): (usize, Option<bool>)| json!({"id": id, "name": "build", "status": if conclusion(has_passed).is_some() { "completed" } else { "in_progress" }, "conclusion": conclusion(has_passed)});
     let found = match (request.method.as_str(), parts) {
         ("GET", []) => {
             json!({"full_name": "acme/shop", "default_branch": "main", "clone_url": format!("{}/acme/shop.git", world.origin)})

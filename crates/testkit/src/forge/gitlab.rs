@@ -122,6 +122,9 @@ fn on_item(world: &mut World, request: &Request, at: At, parts: &[&str]) -> Repl
             found.text = text(request, "body").into();
             note(found)
         }
+        ("GET", ["pipelines"]) if world.ci.is_empty() => {
+            Value::from_iter(world.commit_of(&entry.item.branch).and_then(|commit| pipeline(world, &commit)))
+        }
         ("GET", ["pipelines"]) => world.ci.iter().rev().filter_map(|(commit, ..)| pipeline(world, commit)).collect(),
         _ => return Err((404, "404 Not Found")),
     };
@@ -142,7 +145,8 @@ fn listed(world: &World, request: &Request, list: &str, is_wanted: impl Fn(&Entr
 
 fn pipeline(world: &World, commit: &str) -> Option<Value> {
     let (id, has_passed) = world.ci_of(commit)?;
-    let status = has_passed.map_or("running", |has_passed| if has_passed { "success" } else { "failed" });
+    let status = has_passed
+        .map_or(world.ci_state.unwrap_or("running"), |has_passed| if has_passed { "success" } else { "failed" });
     Some(json!({"id": id, "project_id": 7, "sha": commit, "ref": "branch", "status": status}))
 }
 

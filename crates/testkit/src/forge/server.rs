@@ -32,6 +32,8 @@ pub struct World {
     pub other_repositories: usize,
     /// A commit, whether it has passed, and the log. A later one replaces an earlier.
     pub(super) ci: Vec<(String, Option<bool>, String)>,
+    /// What CI says of a commit that has no entry, in the forge's own word. Without one, it says nothing.
+    pub ci_state: Option<&'static str>,
     last_id: u64,
     pub requests: Vec<Request>,
     /// Each answers one request whose `METHOD PATH` holds the text.
@@ -93,6 +95,7 @@ pub(super) async fn start(kind: Kind, folder: &Path) -> (Arc<Mutex<World>>, Stri
         labels: Vec::new(),
         other_repositories: 0,
         ci: Vec::new(),
+        ci_state: None,
         last_id: 100,
         requests: Vec::new(),
         faults: Vec::new(),
@@ -187,7 +190,11 @@ impl World {
 
     /// With its place in the list, which serves as the id of its run and its job.
     pub(super) fn ci_of(&self, commit: &str) -> Option<(usize, Option<bool>)> {
-        self.ci.iter().rposition(|(own, ..)| own == commit).map(|index| (index, self.ci[index].1))
+        self.ci
+            .iter()
+            .rposition(|(own, ..)| own == commit)
+            .map(|index| (index, self.ci[index].1))
+            .or(self.ci_state.map(|_| (self.ci.len(), None)))
     }
 
     fn answer(&mut self, request: &mut Request, headers: &HeaderMap) -> Option<Response> {

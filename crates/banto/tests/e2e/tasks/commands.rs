@@ -146,3 +146,18 @@ async fn coding_agents_keys_without_an_effect_get_one_warning() {
         &["`repositories`", "github.owner", "planning.strategy, planning.pre_planning.collection"],
     );
 }
+
+#[tokio::test]
+async fn a_task_that_cannot_be_read_holds_up_no_other() {
+    let scene = Scene::new(Kind::GitHub, coder).await;
+    scene.run().await.ok();
+    let database = rusqlite::Connection::open(scene.banto.path("banto.db")).unwrap();
+    database.execute("UPDATE tasks SET body = '{}'", []).unwrap();
+    let next = scene.forge.issue("alice", "Once more", "").await;
+    scene.forge.label("alice", next, LABEL).await;
+    scene.run().await.ok();
+    assert_eq!(scene.forge.item(next).await.labels, DONE);
+    let logs = scene.banto.path("logs").read_dir().unwrap();
+    let logs = String::from_iter(logs.filter_map(|log| std::fs::read_to_string(log.unwrap().path()).ok()));
+    assert_has(&logs, &["cannot be read"]);
+}

@@ -139,14 +139,7 @@ async fn work_that_cannot_be_pushed_is_kept_for_the_next_try() {
         }
     };
     let scene = Scene::new(Kind::GitHub, answer).await;
-    let hook = scene.forge.world().repository().join("hooks/update");
-    std::fs::create_dir_all(hook.parent().unwrap()).unwrap();
-    std::fs::write(
-        &hook,
-        "#!/bin/sh\n[ -z \"$(git log --format=%H \"$3\" -- KEY)\" ] || { echo 'Not today'; exit 1; }\n",
-    )
-    .unwrap();
-    std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    refuse_key(&scene.forge);
     assert_has(&scene.fail().await, &["git push failed", "Not today"]);
     assert_has(scene.forge.item(scene.issue).await.said("failed")[0], &["could not be pushed"]);
     assert!(scene.forge.only_pull().await.is_draft);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod forges;
+mod merging;
 mod planning;
 mod proof;
 mod sandbox;
@@ -91,6 +92,22 @@ impl Scene {
     fn told(&self) -> Vec<String> {
         self.model.seen().iter().filter(|seen| seen.results().is_empty()).map(|seen| seen.said().into()).collect()
     }
+}
+
+async fn files_on(forge: &Forge) -> String {
+    forge.read(&["ls-tree", "-r", "--name-only", &format!("forge/{BRANCH}")]).await
+}
+
+/// From now on, the forge refuses a push with `KEY` anywhere in its history.
+fn refuse_key(forge: &Forge) {
+    let hook = forge.world().repository().join("hooks/update");
+    std::fs::create_dir_all(hook.parent().unwrap()).unwrap();
+    std::fs::write(
+        &hook,
+        "#!/bin/sh\n[ -z \"$(git log --format=%H \"$3\" -- KEY)\" ] || { echo 'Not today'; exit 1; }\n",
+    )
+    .unwrap();
+    std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 /// Runs the command, and then says so.

@@ -95,33 +95,6 @@ tasks:
 }
 
 #[tokio::test]
-async fn what_others_push_meanwhile_is_merged() {
-    for (file, expected) in [("NOTES", FIXED), ("add.sh", "echo $(($2 + $1))")] {
-        let gate = Gate::closed();
-        let slow = slow_coder(&gate);
-        let answer = move |seen: &Seen| {
-            if seen.said().contains(r#"markers in ["add.sh"]"#) {
-                run_once(seen, "grep -q '^<<<' add.sh && echo 'echo $(($2 + $1))' > add.sh")
-            } else {
-                slow(seen)
-            }
-        };
-        let scene = Scene::new(Kind::GitHub, answer).await;
-        let running = scene.banto.spawn(&["tasks", "run", "--once"]);
-        scene.model.until_called(2).await;
-        scene.forge.commit(BRANCH, &[(file, "theirs\n")]).await;
-        gate.open();
-        running.finish().await.ok();
-        assert_eq!(scene.forge.file(BRANCH, "add.sh").await, expected);
-        assert_has(
-            &scene.forge.read(&["log", "--format=%s", &format!("forge/{BRANCH}")]).await,
-            &["Merge what was pushed", "By alice\n"],
-        );
-        assert_has(&scene.forge.only_pull().await.body, &[&scene.forge.head(BRANCH).await]);
-    }
-}
-
-#[tokio::test]
 async fn any_change_to_the_files_is_committed_as_it_is() {
     let scene = after("rm AGENTS.md; mkdir AGENTS.md skills node_modules; touch AGENTS.md/a 'skills/日 本' node_modules/x ./-f ':(x'; ln -s /etc/passwd link; chmod +x add.sh; rm -rf .git").await;
     scene.run().await.ok();
@@ -149,46 +122,6 @@ async fn with_conversion_off_there_is_a_branch_and_no_pull_request() {
     assert!(scene.forge.pulls().await.is_empty() && issue.labels == DONE && issue.said("Timeline").len() == 1);
     assert_has(issue.said("The work is on")[0], &[BRANCH, "exit status 0"]);
     assert_eq!(scene.forge.file(BRANCH, "add.sh").await, FIXED);
-}
-
-/// Lets somebody act between the model's two commands, the first of which is this one.
-async fn meanwhile(first: &'static str, act: impl AsyncFnOnce(&Forge)) -> Scene {
-    let gate = Gate::closed();
-    let slow = slow_coder(&gate);
-    let answer = move |seen: &Seen| match (seen.said().contains("<request>"), seen.results().len()) {
-        (true, 0) => run_once(seen, first),
-        (true, _) => slow(seen),
-        (false, _) => Answer::text("I leave it."),
-    };
-    let scene = Scene::new(Kind::GitHub, answer).await;
-    scene.forge.commit(BRANCH, &[("KEY", "leaked")]).await;
-    let running = scene.banto.spawn(&["tasks", "run", "--once"]);
-    scene.model.until_called(2).await;
-    act(&scene.forge).await;
-    gate.open();
-    running.finish().await;
-    scene
-}
-
-#[tokio::test]
-async fn other_peoples_pushes_are_never_undone() {
-    let scene = meanwhile("printf 'mine\\0' > image; echo 'echo $(($1 + $2))' > add.sh", async |forge| {
-        forge.commit(BRANCH, &[("image", "theirs\0")]).await
-    })
-    .await;
-    assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "image").await == "theirs\0");
-    assert_has(scene.model.last().said(), &[r#"in place of yours for ["image"]"#]);
-
-    let scene = meanwhile(FIX, async |forge| forge.commit(BRANCH, &[("add.sh", "theirs\n")]).await).await;
-    assert!(scene.labels().await == FAILED && scene.forge.file(BRANCH, "add.sh").await == "theirs");
-
-    let drop_the_key = async |forge: &Forge| {
-        let repository = forge.world().repository().display().to_string();
-        forge.read(&["push", "--force", &repository, &format!("forge/main:refs/heads/{BRANCH}")]).await;
-    };
-    let scene = meanwhile(FIX, drop_the_key).await;
-    assert!(scene.labels().await == DONE && scene.forge.file(BRANCH, "add.sh").await == FIXED);
-    assert!(!scene.forge.read(&["log", "--patch", &format!("forge/{BRANCH}")]).await.contains("leaked"));
 }
 
 #[tokio::test]
@@ -254,4 +187,48 @@ async fn compiled_files_and_files_in_a_submodule_are_not_part_of_a_change() {
     assert_eq!(forge.read(&["diff", "--name-only", "forge/main", &format!("forge/{BRANCH}")]).await, "new");
     let pull = forge.only_pull().await;
     assert_has(&(pull.body.clone() + pull.said("Timeline")[0]), &["does not fetch submodules", "not committed: built"]);
+}
+
+#[tokio::test]
+async fn a_compiled_file_that_was_committed_can_be_moved() {
+    let files = [PROJECT[0], ("tool", "\x7fELF as it was")];
+    let answer = |seen: &Seen| run_once(seen, "mkdir bin; mv tool 'bin/the tool'; cp /bin/sh built");
+    let scene = Scene::with_files(Kind::GitHub, &files, answer).await;
+    scene.run().await.ok();
+    assert_eq!(files_on(&scene.forge).await, "add.sh\nbin/the tool");
+}
+
+#[tokio::test]
+async fn a_repository_inside_the_checkout_is_kept_when_the_task_fails() {
+    let answer = |seen: &Seen| match (seen.said().contains("<earlier-tasks>"), seen.said().contains("<request>")) {
+        (true, _) => run_once(seen, "rm -rf new/*/.git"),
+        (false, true) => run_once(seen, "git init -q 'new/a [b]'; touch 'new/a [b]/main' other"),
+        (false, false) => Answer::text("I leave it."),
+    };
+    let scene = Scene::new(Kind::GitHub, answer).await;
+    scene.fail().await;
+    assert_has(scene.forge.item(scene.issue).await.said("failed")[0], &["banto keeps it", "a repository of its own"]);
+    scene.forge.commit(BRANCH, &[("NOTES", "")]).await;
+    scene.banto.run(&["tasks", "retry", "acme/shop#1"]).await.ok();
+    scene.run().await.ok();
+    assert_has(&files_on(&scene.forge).await, &["new/a [b]/main", "other", "NOTES"]);
+}
+
+#[tokio::test]
+async fn ci_that_is_cancelled_or_held_has_not_passed() {
+    let (cancelled, held) = ("CI was cancelled", "CI waits for somebody");
+    for (kind, state, words) in [
+        (Kind::GitHub, "cancelled", cancelled),
+        (Kind::GitHub, "action_required", held),
+        (Kind::GitLab, "canceled", cancelled),
+        (Kind::GitLab, "manual", held),
+    ] {
+        let scene = Scene::new(kind, coder).await.env("TASK_CI_GRACE_MINUTES", "0.001");
+        scene.forge.world().ci_state = Some(state);
+        until("the task stops waiting", async || scene.run().await.ok().contains("done")).await;
+        let pull = scene.forge.only_pull().await;
+        assert!(pull.body.contains(words) && !pull.body.contains("CI passed"), "{}", pull.body);
+        assert_has(scene.forge.item(scene.issue).await.said("Done")[0], &[words]);
+        assert_eq!(pull.is_draft, words == cancelled, "{state}");
+    }
 }
