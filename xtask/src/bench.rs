@@ -43,6 +43,7 @@ pub async fn run(binary: &Path) -> Result<()> {
     crowd(binary).await?;
     crate::engines::run(binary).await?;
     crate::tasks::run(binary).await?;
+    crate::console::run(binary).await?;
     crate::schedule::run(binary).await?;
     crate::memory::recall(binary).await?;
     crate::memory::speed(binary).await?;

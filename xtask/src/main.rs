@@ -1,6 +1,7 @@
 //! Tasks for working on banto.
 
 mod bench;
+mod console;
 mod engines;
 mod memory;
 mod order;
@@ -21,8 +22,9 @@ async fn main() -> Result<()> {
         ["bench", "schedule"] => schedule::run(Path::new(&build_release(&[])?)).await,
         ["bench", "engines"] => engines::run(Path::new(&build_release(&[])?)).await,
         ["bench", "tasks"] => tasks::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "console"] => console::run(Path::new(&build_release(&[])?)).await,
         ["order"] => order::run(Path::new(&build_release(&["--", "-Cstrip=none"])?)).await,
-        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks], or cargo xtask order"),
+        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks|console], or cargo xtask order"),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use banto_accounts::Accounts;
 use banto_agent::{Prompt, Toolbox};
 use banto_chat::{Chat, Parts, Service};
 use banto_clis::{Clis, Places};
-use banto_core::Embedder;
+use banto_core::{Embedder, Secret};
 use banto_forge::Tasks;
 use banto_memory::Memory;
 use banto_models::Embeddings;
@@ -14,11 +15,12 @@ use banto_net::Client;
 use banto_runtime::{Controls, RestartCheck, Runtime, Scope, Setup};
 use banto_schedule::Jobs;
 use banto_store::Store;
-use banto_tools::{Skills, Workspace};
+use banto_tools::{Attachments, Skills, Workspace};
+use banto_web::Web;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
-use crate::config::Config;
+use crate::config::{Backend, Config};
 use crate::engines::{self, ModelChoice};
 use crate::fault::Fault;
 use crate::surroundings::Configured;
@@ -86,6 +88,7 @@ impl Services {
 /// A runtime with its worker going, and in the daemon the chat platforms too.
 pub struct App {
     pub runtime: Arc<Runtime>,
+    pub accounts: Arc<Accounts>,
     pub controls: Arc<Controls>,
     pub memory: Arc<Memory>,
     pub jobs: Arc<Jobs>,
@@ -111,7 +114,8 @@ impl App {
                 empty: config.home.empty(),
             },
         );
-        let engines = engines::all(config, &models, &services, &clis);
+        let accounts = accounts(config, &store, &models);
+        let engines = engines::all(config, &models, &services, &clis, &accounts);
         let Services { controls, memory, jobs, tasks, chat, .. } = services;
         let setup = Setup {
             store,
@@ -139,7 +143,24 @@ impl App {
         let chat = chat.filter(|_| is_daemon).map(|chat| Service::start(&chat, &runtime));
         let (stop, stopped) = oneshot::channel();
         let worker = tokio::spawn(runtime.clone().work(async { stopped.await.unwrap_or_default() }));
-        Ok(Self { runtime, controls, memory, jobs, tasks, chat, clis, scope, stop, worker })
+        Ok(Self { runtime, accounts, controls, memory, jobs, tasks, chat, clis, scope, stop, worker })
+    }
+
+    pub fn web(&self, config: &Config, token: Secret) -> Web {
+        Web {
+            config: config.web.clone(),
+            token,
+            runtime: self.runtime.clone(),
+            accounts: self.accounts.clone(),
+            memory: self.memory.clone(),
+            jobs: self.jobs.clone(),
+            tasks: self.tasks.clone(),
+            skills: Skills::new(workspace(config)),
+            attachments: Attachments { workspace: workspace(config), also_from: Vec::new() },
+            home: config.home.0.clone(),
+            zone: config.zone.clone(),
+            redactor: config.redactor.clone(),
+        }
     }
 
     /// Gives runs and then their messages a moment to finish, hands the rest back, and closes the database.
@@ -157,6 +178,17 @@ impl App {
             Scope::Own | Scope::OwnAndUpkeep => self.runtime.store().close_quickly().await,
         }
     }
+}
+
+pub fn accounts(config: &Config, store: &Store, choice: &ModelChoice) -> Arc<Accounts> {
+    let mut models = config.models.clone();
+    // The main model may have been found, and not set.
+    if choice.backend == Backend::Native {
+        models.model = models.model.or(choice.specs.first().map(|main| main.name.clone()));
+    }
+    let (store, client, net, key_file) =
+        (store.clone(), choice.client.clone(), config.net.clone(), config.home.key_file());
+    Accounts::new(config.accounts.clone(), banto_accounts::Parts { store, client, net, models, key_file })
 }
 
 pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {
@@ -205,6 +237,7 @@ pub fn prompt(config: &Config) -> Prompt {
         home: config.home.0.clone(),
         role: None,
         extra: Vec::new(),
+        personal: None,
         zone: config.zone.clone(),
         redactor: config.redactor.clone(),
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{MemoryCommand, People, ScheduleCommand, TasksCommand};
+use crate::commands::{MemoryCommand, People, ScheduleCommand, TasksCommand, UsersCommand};
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -40,7 +40,7 @@ pub enum Command {
     Chat(Chat),
     /// Ask one thing; only the reply goes to stdout
     Ask(Ask),
-    /// Run the daemon: Discord, Slack, the scheduler, coding tasks and the HTTP API
+    /// Run the daemon: Discord, Slack, the scheduler, coding tasks, the console and the HTTP API
     Serve(Serve),
     /// Set up a model, Discord or Slack, and save that in the home
     Init(Init),
@@ -76,6 +76,9 @@ pub enum Command {
     Skills(SkillsCommand),
     /// Show tokens and cost against the budgets
     Usage(Usage),
+    /// Add users of the console, make one-time links, and rotate the encryption key
+    #[command(subcommand)]
+    Users(UsersCommand),
 }
 
 #[derive(Args, Default)]
@@ -226,6 +229,7 @@ pub enum By {
     Day,
     Model,
     Person,
+    Job,
     Run,
 }
 

@@ -1,12 +1,12 @@
 //! The files in banto's home.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 
 use banto_core::{Secret, text};
-use ring::rand::SystemRandom;
+use banto_store::files::{private_file, replace_private};
 
 use crate::fault::Fault;
 
@@ -52,6 +52,10 @@ impl Home {
         self.0.join("api-token")
     }
 
+    pub fn key_file(&self) -> PathBuf {
+        self.0.join("encryption-key")
+    }
+
     /// A new home and a new database are for their owner's eyes only.
     pub fn create(&self) -> Result<(), Fault> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
@@ -75,28 +79,8 @@ impl Home {
     }
 
     pub fn generate_token(&self) -> Result<Secret, Fault> {
-        let random = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
-        let bytes = random.map_err(|_| Fault::Failed("the system gave no random numbers".into()))?.expose();
-        let token: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        replace_private(&self.token_file(), &format!("{token}\n")).map_err(|error| self.unusable(&error))?;
-        Ok(Secret::new(token))
+        let token = banto_accounts::random_secret().map_err(|why| Fault::Failed(why.english))?;
+        replace_private(&self.token_file(), &format!("{}\n", token.expose())).map_err(|error| self.unusable(&error))?;
+        Ok(token)
     }
-}
-
-pub fn private_file() -> OpenOptions {
-    let mut options = File::options();
-    options.write(true).mode(0o600);
-    options
-}
-
-/// Leaves either the old file or the whole new one, whatever happens. A link is followed, not replaced.
-pub fn replace_private(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let written = private_file().create(true).truncate(true).open(&draft).and_then(|mut file| {
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    });
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 
 use banto_core::Redactor;
 use banto_core::settings::{Settings, Value, key};
+use banto_store::files::private_file;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -16,7 +17,6 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-use crate::home::private_file;
 
 #[derive(Clone, Debug)]
 pub struct LogConfig {

@@ -1,6 +1,5 @@
 //! Tells the scheduler about the chat platforms, the tools and the home, which it does not know itself.
 
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use banto_chat::{ChatConfig, ChatId};
@@ -50,9 +49,5 @@ impl Surroundings for Configured {
             self.tools.iter().map(|tool| tool.spec().name).chain(aliases.map(|name| (*name).into())).collect()
         });
         names.iter().any(|name| covers(declared, name)) || self.servers.may_have(declared)
-    }
-
-    fn replace_file(&self, path: &Path, text: &str) -> std::io::Result<()> {
-        crate::home::replace_private(path, text)
     }
 }

@@ -1,9 +1,9 @@
 //! Tells an engine where a message was sent, by whom, and what it refers to.
 
 use async_trait::async_trait;
-use banto_core::text::{self, clip_middle, preview};
-use banto_core::{Audience, Briefing, Halt, Host, Image, Notice, Run, Shorthand, ToolCall, Venue, notice};
-use banto_tools::Attachments;
+use banto_core::text::{clip_middle, plain_name};
+use banto_core::{Audience, Briefing, Halt, Host, Notice, Run, Shorthand, ToolCall, Venue, notice};
+use banto_tools::Intake;
 
 use crate::platform::{Attachment, Channel, Message};
 use crate::shorthand::{self, Line};
@@ -11,11 +11,8 @@ use crate::{Chat, Origin, Station};
 
 pub(crate) const ATTACHMENT_TOPIC: &str = "attachments";
 const MAX_LINKS: usize = 3;
-const MAX_FILES: usize = 10;
-const MAX_IMAGES: usize = 4;
 const THREAD_MESSAGES: usize = 20;
 const SCHEDULED_POSTS: u32 = 3;
-const PASTE_TOKENS: u64 = 8_000;
 const QUOTE_TOKENS: u64 = 1_000;
 
 #[async_trait]
@@ -90,10 +87,10 @@ impl Writer<'_> {
         let channel = if message.is_direct { None } else { Some(platform.channel(id).await.unwrap_or_default()) };
         let place = match &channel {
             None => "direct message".into(),
-            Some(channel) if message.is_in_thread => format!("a thread in #{} (id {id})", plain(&channel.name)),
-            Some(channel) => format!("#{} (id {id})", plain(&channel.name)),
+            Some(channel) if message.is_in_thread => format!("a thread in #{} (id {id})", plain_name(&channel.name)),
+            Some(channel) => format!("#{} (id {id})", plain_name(&channel.name)),
         };
-        let (title, name) = (platform.limits().title, plain(&platform.name_of(&message.author).await));
+        let (title, name) = (platform.limits().title, plain_name(&platform.name_of(&message.author).await));
         let _ = self.chat.store.introduce(&self.run.person.id, &name).await;
         if let Some(channel) = &channel {
             self.note_audience(channel).await;
@@ -157,8 +154,9 @@ impl Writer<'_> {
 
     async fn quote(&mut self, tag: &str, quoted: &Message) {
         let (author, was_untrusted) = (&quoted.author, self.briefing.untrusted);
-        let name = if author.is_me { "you".into() } else { plain(&self.station.platform.name_of(author).await) };
-        let files: String = quoted.attachments.iter().map(|file| format!("\n[File: {}]", plain(&file.name))).collect();
+        let name = if author.is_me { "you".into() } else { plain_name(&self.station.platform.name_of(author).await) };
+        let files: String =
+            quoted.attachments.iter().map(|file| format!("\n[File: {}]", plain_name(&file.name))).collect();
         self.tagged(
             tag,
             &format!(" from=\"{name}\" account=\"{}:{}\" id=\"{}\"", self.station.name, author.id, quoted.id),
@@ -176,13 +174,19 @@ impl Writer<'_> {
     /// Returns what to tell the asker about those that were left out.
     async fn files(&mut self, message: &Message) -> Option<Notice> {
         let quoted = message.quoted.iter().filter(|quoted| !quoted.author.is_me).flat_map(|quoted| &quoted.attachments);
+        let (sender, project) = (&self.run.person, self.run.picks.project.as_deref());
+        let mut intake = Intake { attachments: &self.chat.attachments, sender, project, images: Vec::new() };
         let mut trouble = Vec::new();
         for (index, file) in message.attachments.iter().chain(quoted).enumerate() {
             self.briefing.untrusted = true;
-            let name = plain(&file.name);
-            match self.file(&format!("{}-{index}", message.id), index, file).await {
-                Ok(how) => self.line(&format!("[Attached: {name}, {how}]")),
+            let take = async {
+                intake.check(index, file.bytes)?;
+                intake.take(&format!("{}-{index}", message.id), &file.name, self.download(file).await?).await
+            };
+            match take.await {
+                Ok(line) => self.line(&line),
                 Err(Notice { english, japanese }) => {
+                    let name = plain_name(&file.name);
                     self.line(&format!("[Attached: {name}, which was left out. {english}]"));
                     trouble.push(notice!(
                         "`{name}` was left out. {english}",
@@ -191,53 +195,15 @@ impl Writer<'_> {
                 }
             }
         }
+        self.briefing.images = intake.images;
         trouble.into_iter().reduce(|all, next| all.then(&next))
     }
 
-    async fn file(&mut self, unique: &str, index: usize, file: &Attachment) -> Result<String, Notice> {
-        let (is_admin, most) = (self.run.person.is_admin(), Attachments::MAX_BYTES >> 20);
-        let images_only = || {
-            notice!(
-                "I can take only short texts and up to {MAX_IMAGES} PNG, JPEG, GIF or WebP images of 3.75 MB from you.",
-                "受け取れるのは短いテキストと、3.75 MB 以下の PNG、JPEG、GIF、WebP 画像 {MAX_IMAGES} 枚までです。",
-            )
-        };
-        if index >= MAX_FILES {
-            return Err(notice!(
-                "I take {MAX_FILES} files at a time.",
-                "一度に受け取れるのは {MAX_FILES} 個までです。"
-            ));
-        } else if !is_admin && file.bytes > banto_core::MAX_IMAGE_BYTES as u64 {
-            return Err(images_only());
-        } else if file.bytes > Attachments::MAX_BYTES {
-            return Err(notice!("It is over the limit of {most} MiB.", "上限の {most} MiB を超えています。"));
-        }
-        let bytes = match self.station.platform.download(file).await {
+    async fn download(&self, file: &Attachment) -> Result<Vec<u8>, Notice> {
+        match self.station.platform.download(file).await {
             Err(fault) if !fault.is_final() => self.station.platform.download(file).await,
             first => first,
-        };
-        let bytes = bytes.map_err(|fault| notice!("{fault}", "{fault}"))?;
-        let image = Image::from_bytes(&bytes).ok().filter(|_| self.briefing.images.len() < MAX_IMAGES);
-        let shown = image.as_ref().map_or("not shown", |_| "shown here");
-        let how = match (is_admin, &image) {
-            (true, _) => {
-                let saved =
-                    self.chat.attachments.save(self.run.picks.project.as_deref(), unique, &file.name, bytes).await;
-                format!("{shown}, saved as {}", saved.map_err(|why| notice!("{why}", "{why}"))?)
-            }
-            (false, Some(_)) => shown.into(),
-            // Discord makes a file of a long paste.
-            (false, None) => match text::decode(&bytes).filter(|text| text::tokens(text) <= PASTE_TOKENS) {
-                Some(text) => format!("which says:\n<attachment>\n{}\n</attachment>", text.replace("</", "</ ")),
-                None => return Err(images_only()),
-            },
-        };
-        self.briefing.images.extend(image);
-        Ok(how)
+        }
+        .map_err(Notice::plain)
     }
-}
-
-/// A name that its owner chose, without what would let it pass for more than a name.
-pub(crate) fn plain(name: &str) -> String {
-    preview(&name.replace(['[', ']', '<', '>', '"', '`'], ""), 60)
 }

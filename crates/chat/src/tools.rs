@@ -6,13 +6,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
 use banto_core::settings::Value as _;
+use banto_core::text::plain_name;
 use banto_core::text::preview;
 use banto_core::{Call, Concern, Effect, PieceKind, Place, Run, Tool, ToolOutput, ToolSpec};
 use banto_runtime::AUTO_RESTART;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::brief::plain;
 use crate::config::ChatId;
 use crate::platform::{Address, Message, Outgoing};
 use crate::{Chat, Station, delete};
@@ -242,8 +242,10 @@ impl ChatTool {
     async fn list_channels(&self, args: &Args<'_>, call: &Call) -> Result<String, String> {
         let (station, here) = self.target(args, call)?;
         let channels = station.platform.channels(&here).await.map_err(|fault| fault.why)?;
-        let lines =
-            channels.iter().take(MAX_CHANNELS).map(|channel| format!("#{} (id {})", plain(&channel.name), channel.id));
+        let lines = channels
+            .iter()
+            .take(MAX_CHANNELS)
+            .map(|channel| format!("#{} (id {})", plain_name(&channel.name), channel.id));
         let more = (channels.len() > MAX_CHANNELS).then(|| format!("[And {} more.]", channels.len() - MAX_CHANNELS));
         Ok(lines.chain(more).reduce(|all, line| all + "\n" + &line).unwrap_or_else(|| "There are no channels.".into()))
     }
@@ -276,7 +278,7 @@ impl ChatTool {
     async fn describe(&self, station: &Station, message: &Message, room: usize) -> String {
         let time = Timestamp::from_millisecond(message.sent_at).unwrap_or_default();
         let time = self.chat.zone.to_datetime(time).strftime("%F %H:%M").to_string();
-        let name = plain(&station.platform.name_of(&message.author).await);
+        let name = plain_name(&station.platform.name_of(&message.author).await);
         let files: String = message.attachments.iter().map(|file| format!(" [{}]", file.url)).collect();
         format!(
             "[{time}] (id {}, {}:{}) {name}: {}{files}",

@@ -1,5 +1,6 @@
 //! Asking an admin: before a tool call, or which way to go on.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Notice;
@@ -16,7 +17,7 @@ pub struct Question {
     pub choices: Vec<Notice>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Once,

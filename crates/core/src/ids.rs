@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+        #[schemars(inline)]
         pub struct $name(String);
 
         impl $name {
@@ -51,7 +53,27 @@ impl RunId {
     }
 }
 
+impl PersonId {
+    const CONSOLE: &str = "console:";
+
+    /// That of the `nth` user of the console to have this name.
+    pub fn console(username: &str, nth: i64) -> Self {
+        let suffix = if nth > 1 { format!("~{nth}") } else { String::new() };
+        Self(format!("{}{username}{suffix}", Self::CONSOLE))
+    }
+
+    pub fn is_console(&self) -> bool {
+        self.0.starts_with(Self::CONSOLE)
+    }
+}
+
 impl ConversationId {
+    /// The user of the console whose conversation this is: `PERSON:NAME`, or `PERSON/CLIENT:NAME`.
+    pub fn owner(&self) -> Option<PersonId> {
+        let name = self.0.strip_prefix(PersonId::CONSOLE)?.split([':', '/']).next()?;
+        Some(PersonId(format!("{}{name}", PersonId::CONSOLE)))
+    }
+
     /// The one that `banto chat` opens unless it is told otherwise.
     pub fn terminal() -> Self {
         Self("terminal".into())

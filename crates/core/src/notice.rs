@@ -38,6 +38,11 @@ pub struct Notice {
 }
 
 impl Notice {
+    /// For a reason that has only one wording, such as a library's.
+    pub fn plain(text: impl fmt::Display) -> Self {
+        Self { english: text.to_string(), japanese: text.to_string() }
+    }
+
     pub fn text(&self, lang: Lang) -> &str {
         match lang {
             Lang::English => &self.english,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,7 +36,7 @@ impl NewRun {
             source_id: None,
             audience: Audience::Person(person.id.clone()),
             person,
-            untrusted: !input.images.is_empty(),
+            untrusted: !input.images.is_empty() || !input.preface.is_empty(),
             lane: Lane::Interactive,
             place: None,
             wake_at: 0,
@@ -84,7 +85,7 @@ pub struct Picks {
 }
 
 /// Names the engine that works on a run. A process claims only the kinds that it has an engine for.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct RunKind(pub String);
 
 impl RunKind {
@@ -133,6 +134,12 @@ pub struct Input {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Goes before the text: what was attached, or what a client says came before. The asker may not have written it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub preface: String,
+    /// The names of the attachments that the preface tells of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// A JSON Schema that the reply should follow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
@@ -228,7 +235,7 @@ pub enum Lane {
     Background = 1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,

@@ -45,6 +45,11 @@ pub fn preview(text: &str, limit: usize) -> String {
     line
 }
 
+/// A name that its owner chose, without what would let it pass for more than a name in a prompt.
+pub fn plain_name(name: &str) -> String {
+    preview(&name.replace(['[', ']', '<', '>', '"', '`'], ""), 60)
+}
+
 /// The ASCII form of a full-width letter, digit, sign or space.
 pub fn narrow(c: char) -> char {
     match c {

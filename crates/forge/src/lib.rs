@@ -27,7 +27,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 
 pub use config::TasksConfig;
-pub use task::{Status, Task};
+pub use task::{Status, StepState, Task};
 pub use view::TaskView;
 pub use work::AgentFor;
 
@@ -67,6 +67,10 @@ impl Tasks {
             Task::from_row(row).inspect_err(|error| tracing::warn!("task {} cannot be read: {error}", row.id)).ok()
         };
         Ok(self.parts.store.tasks(filter).await?.iter().filter_map(read).collect())
+    }
+
+    pub fn config(&self) -> &TasksConfig {
+        &self.config
     }
 
     fn site(&self, name: &str) -> Option<&Arc<Site>> {

@@ -1,16 +1,19 @@
 //! A task as scripts see it.
 
-use banto_core::RunId;
+use banto_core::{Lang, RunId};
 use banto_store::UsageRow;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Tasks;
 use crate::task::{PlanStep, Proof, Status, Task};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct TaskView {
     pub id: RunId,
+    /// The run that works on it now.
+    pub run: RunId,
     pub status: Status,
     /// Until it has ended.
     pub phase: Option<String>,
@@ -26,19 +29,23 @@ pub struct TaskView {
     pub proof: Option<Proof>,
     pub error: Option<String>,
     pub usage: UsageRow,
+    #[schemars(with = "Option<String>")]
     pub created_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
+    #[schemars(with = "Vec<(Option<String>, String)>")]
     pub timeline: Vec<(Option<Timestamp>, String)>,
 }
 
 impl Tasks {
-    pub async fn view(&self, task: &Task) -> TaskView {
+    pub async fn view(&self, task: &Task, lang: Lang) -> TaskView {
         let time = |millisecond| Timestamp::from_millisecond(millisecond).ok();
-        let Task { id, status, request, starter, progress, .. } = task.clone();
+        let Task { id, run, status, request, starter, progress, .. } = task.clone();
         TaskView {
             id,
+            run,
             status,
-            phase: task.ended_at.is_none().then(|| task.phase.name().english),
+            phase: task.ended_at.is_none().then(|| task.phase.name().text(lang).into()),
             item: request.at.to_string(),
             forge: request.forge,
             title: request.title,

@@ -1,6 +1,7 @@
 //! Finds people, each with as much of their profile as a reader may see.
 
 use banto_store::{Identity, Kind, Reader, Record, StoreError};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Memory;
@@ -9,7 +10,7 @@ use crate::terms::fold;
 /// The most recently seen.
 const MAX_PEOPLE: u32 = 2000;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Profile {
     #[serde(flatten)]
     pub identity: Identity,

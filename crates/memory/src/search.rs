@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use banto_core::text::clip_middle;
 use banto_store::{Posting, Reader, Record, Section, StoreError};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::passages::{passages, pieces};
@@ -48,7 +49,7 @@ impl<'a> Search<'a> {
 }
 
 /// A record, with its best passage in place of its text.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Hit {
     #[serde(flatten)]
     pub record: Record,

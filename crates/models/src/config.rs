@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use banto_core::settings::{Count, Key, Seconds, Settings, Value, key};
-use banto_core::{Notice, Secret, notice};
+use banto_core::{Notice, Redactor, Secret, notice};
 use banto_net::BaseUrl;
 
 use crate::{LocalLlm, ModelName, Provider};
@@ -33,7 +33,7 @@ pub struct ModelsConfig {
 pub(crate) struct Access {
     pub base_url: Option<BaseUrl>,
     pub api_key: Option<Secret>,
-    context_length: Option<u64>,
+    pub context_length: Option<u64>,
 }
 
 /// Whatever is `None` is left out of requests, so the server's default applies.
@@ -54,6 +54,8 @@ pub struct ModelSpec {
     pub(crate) api_key: Option<Secret>,
     pub(crate) context_length: Option<u64>,
     pub(crate) tuning: Tuning,
+    /// A user chose it, so the operator's settings are not what would mend it.
+    pub(crate) is_personal: bool,
 }
 
 impl ModelsConfig {
@@ -147,7 +149,7 @@ impl ModelsConfig {
     }
 
     /// The main model's address and key are of use only with the main model's provider.
-    fn helper_spec(&self, name: &ModelName, own: &Access, main: Option<&ModelSpec>) -> ModelSpec {
+    pub(crate) fn helper_spec(&self, name: &ModelName, own: &Access, main: Option<&ModelSpec>) -> ModelSpec {
         let main = main.filter(|main| main.name.provider == name.provider).cloned();
         let inherited = main.map(|main| Access {
             base_url: Some(main.base_url),
@@ -201,20 +203,30 @@ impl ModelsConfig {
         &self.providers[provider as usize]
     }
 
-    fn spec(&self, name: &ModelName, access: Access) -> ModelSpec {
+    pub(crate) fn spec(&self, name: &ModelName, access: Access) -> ModelSpec {
         let Access { base_url, api_key, context_length } = access;
         let mut base_url = base_url.unwrap_or_else(|| BaseUrl::built_in(name.provider.facts().default_url));
         if name.provider == Provider::LmStudio && !base_url.has_path() {
             base_url = BaseUrl::built_in(&format!("{base_url}/v1"));
         }
         let api_key = api_key.filter(|key| key.expose() != NO_KEY);
-        ModelSpec { name: name.clone(), base_url, api_key, context_length, tuning: self.tuning }
+        ModelSpec { name: name.clone(), base_url, api_key, context_length, tuning: self.tuning, is_personal: false }
     }
 }
 
 impl ModelSpec {
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.name, &self.base_url, &self.api_key) == (&other.name, &other.base_url, &other.api_key)
+    }
+
+    /// A server may repeat the key in an error, and a user's is not among the secrets that are hidden everywhere.
+    pub(crate) fn hide_key(&self, text: &str) -> String {
+        Redactor::new(self.api_key.iter().map(|key| key.expose().into())).redact(text)
+    }
+
+    pub(crate) fn lacks_key(&self) -> bool {
+        let facts = self.name.provider.facts();
+        facts.default_model.is_some() && self.base_url.as_str() == facts.default_url && self.api_key.is_none()
     }
 
     pub fn without_thinking(self) -> Self {
@@ -234,11 +246,7 @@ impl Access {
 
 /// The error names the key that a hosted model lacks.
 fn with_keys(specs: Vec<ModelSpec>) -> Result<Vec<ModelSpec>, Notice> {
-    let lacks_key = |spec: &&ModelSpec| {
-        let facts = spec.name.provider.facts();
-        facts.default_model.is_some() && spec.base_url.as_str() == facts.default_url && spec.api_key.is_none()
-    };
-    match specs.iter().find(lacks_key) {
+    match specs.iter().find(|spec| spec.lacks_key()) {
         None => Ok(specs),
         Some(ModelSpec { name, base_url, .. }) => {
             let variable = name.provider.key_variable();

@@ -74,7 +74,7 @@ impl Endpoint {
                     self.remember(&quirks, request, host).await?;
                     return Ok(Ok(reply));
                 }
-                Err(failure) => failure,
+                Err(failure) => Failure { detail: self.spec.hide_key(&failure.detail), ..failure },
             };
             tracing::debug!(model = %self.spec.name, "{:?}: {}", failure.kind, failure.detail);
 

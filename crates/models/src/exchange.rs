@@ -46,7 +46,7 @@ pub(crate) async fn run(
             return Exchange { result: Err(Failure::from_transport(error)), was_billed };
         }
         Ok(Ok(response)) if !response.status().is_success() => {
-            return Exchange { result: Err(refusal(response).await), was_billed: false };
+            return Exchange { result: Err(refusal(response, spec).await), was_billed: false };
         }
         Ok(Ok(response)) => response,
     };
@@ -85,7 +85,7 @@ pub(crate) async fn run(
     Exchange { result, was_billed: !was_turned_away || draft.has_cost() }
 }
 
-async fn refusal(mut response: Response) -> Failure {
+async fn refusal(mut response: Response, spec: &ModelSpec) -> Failure {
     let (status, wait) = (response.status().as_u16(), banto_net::retry_after(response.headers()));
     if let Some(target) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
         let target = String::from_utf8_lossy(target.as_bytes());
@@ -100,5 +100,5 @@ async fn refusal(mut response: Response) -> Failure {
         }
     };
     let _ = timeout(TAIL_PATIENCE, read).await;
-    Failure::from_status(status, &String::from_utf8_lossy(&body), wait)
+    Failure::from_status(status, &spec.hide_key(&String::from_utf8_lossy(&body)), wait)
 }

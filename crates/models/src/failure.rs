@@ -97,6 +97,10 @@ impl Failure {
         let what = notice!("{name} at {url} failed: {detail}", "{name} ({url}) の呼び出しに失敗しました: {detail}");
         let key = name.provider.key_variable();
         what.then(&match self.kind {
+            Kind::Unreachable | Kind::BadKey | Kind::NotFound if spec.is_personal => notice!(
+                "This is your own choice of model. Check its name, address and key under Settings in the console.",
+                "これはあなたが設定したモデルです。コンソールの「設定」で名前、アドレス、キーを確認してください。",
+            ),
             Kind::Unreachable => notice!(
                 "Check that the server is running, and that LLM_BASE_URL and any HTTPS_PROXY are right.",
                 "サーバーが起動しているか、LLM_BASE_URL と HTTPS_PROXY が正しいかを確認してください。",

@@ -43,6 +43,7 @@ impl LocalLlm {
             base_url,
             api_key: self.api_key.clone(),
             context_length: self.context_length,
+            is_personal: false,
             tuning: self.tuning,
         }
     }

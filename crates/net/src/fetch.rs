@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use url::{Host, Url};
 
 use crate::guard::{HostPort, is_public};
-use crate::{BaseUrl, NetConfig, Response, describe, tls};
+use crate::{BaseUrl, Client, NetConfig, Response, describe, tls};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
@@ -65,7 +65,22 @@ impl Fetcher {
         Err(format!("There were more than {MAX_REDIRECTS} redirects."))
     }
 
+    /// A client for a service whose address cannot be trusted. It reaches that host only where it was found just now.
+    pub async fn client_for(&self, service: &BaseUrl) -> Result<Client, String> {
+        let url = Url::parse(service.as_str()).map_err(|error| format!("{service} is no address: {error}."))?;
+        self.vet(&url).await.map(|(client, _)| client)
+    }
+
     async fn request(&self, url: &Url) -> Result<Response, String> {
+        let (client, is_found) = self.vet(url).await?;
+        let request =
+            client.get(url.clone()).header(ACCEPT, "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1");
+        let unknown = if is_found { "" } else { " Its name was not found." };
+        request.send().await.map_err(|error| format!("{url} cannot be reached: {}.{unknown}", describe(error)))
+    }
+
+    /// Also returns whether the host's name was found.
+    async fn vet(&self, url: &Url) -> Result<(Client, bool), String> {
         let (Some(target), Some(host), "http" | "https") = (HostPort::of(url), url.host_str(), url.scheme()) else {
             return Err(format!("Refused: only http and https addresses can be fetched, and {url} is neither."));
         };
@@ -82,10 +97,7 @@ impl Fetcher {
         let tls = self.tls.get_or_init(|| tls::config(self.config.cert_file.as_deref())).clone()?;
         // With no addresses to pin, a direct connection fails, and no second look-up can answer differently.
         let client = crate::builder(&self.config, tls)?.resolve_to_addrs(host, &addresses).build().map_err(describe)?;
-        let request =
-            client.get(url.clone()).header(ACCEPT, "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1");
-        let unknown = if addresses.is_empty() { " Its name was not found." } else { "" };
-        request.send().await.map_err(|error| format!("{url} cannot be reached: {}.{unknown}", describe(error)))
+        Ok((client, !addresses.is_empty()))
     }
 }
 

@@ -5,6 +5,7 @@ mod fetch;
 mod guard;
 mod retry;
 mod tls;
+mod tunnel;
 mod websocket;
 
 use std::error::Error as _;
@@ -16,6 +17,8 @@ use reqwest::{NoProxy, Proxy};
 pub use config::{BaseUrl, NetConfig};
 pub use fetch::{Fetched, Fetcher};
 pub use retry::{Backoff, retry_after};
+pub use tls::config as tls_config;
+pub use tunnel::connect;
 pub use websocket::{Frame, WebSocket};
 
 /// Short enough that a wrong address fails within seconds.

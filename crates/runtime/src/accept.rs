@@ -47,8 +47,8 @@ impl Refusal {
                 "ID は 1〜{MAX_ID_BYTES} バイトで、制御文字を含まないものにしてください。",
             ),
             Self::NotTheirs => notice!(
-                "That conversation is on a chat platform, and its people would see your private memory. Write to it there, or use another id.",
-                "その会話はチャットサービスのもので、非公開の記憶が参加者に見えてしまいます。そちらで書き込むか、別の ID を使ってください。",
+                "That conversation is another user's or on a chat platform, and its people would see your private memory. Write to it there, or use another id.",
+                "その会話は他のユーザーかチャットサービスのもので、非公開の記憶が参加者に見えてしまいます。そちらで書き込むか、別の ID を使ってください。",
             ),
             Self::Throttled => notice!(
                 "That is too many messages at once. Wait a minute and send it again.",
@@ -82,6 +82,7 @@ impl Runtime {
     pub async fn admit(&self, mut new: NewRun) -> Result<Admitted, Refusal> {
         check(&new)?;
         new.input.text = self.setup.redactor.redact(new.input.text);
+        new.input.preface = self.setup.redactor.redact(new.input.preface);
         if let Some(answered) = self.take_as_answer(&new).await? {
             return Ok(answered);
         }
@@ -110,6 +111,7 @@ fn is_from_outside(new: &NewRun) -> bool {
     let is_foreign =
         |platform| new.conversation.as_str().starts_with(platform) && !new.person.id.as_str().starts_with(platform);
     ["discord:", "slack:"].into_iter().any(is_foreign)
+        || new.conversation.owner().is_some_and(|owner| owner != new.person.id)
 }
 
 fn check(new: &NewRun) -> Result<(), Refusal> {
@@ -120,7 +122,7 @@ fn check(new: &NewRun) -> Result<(), Refusal> {
         Err(Refusal::TooLarge)
     } else if new.input.images.len() > MAX_IMAGES {
         Err(Refusal::TooManyImages)
-    } else if new.input.text.trim().is_empty() && new.input.images.is_empty() {
+    } else if new.input.text.trim().is_empty() && new.input.images.is_empty() && new.input.files.is_empty() {
         Err(Refusal::Empty)
     } else {
         Ok(())

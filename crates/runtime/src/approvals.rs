@@ -29,7 +29,7 @@ impl Runtime {
         let (conversation, source_id) = (&message.conversation, message.source_id.as_deref());
         let (text, person) = (&message.input.text, &message.person);
         // An answer is only words, so a message with a file takes the run's place.
-        let has_files = message.input.has_files || !message.input.images.is_empty();
+        let has_files = message.input.has_files || !message.input.images.is_empty() || !message.input.files.is_empty();
         let is_words = message.kind == RunKind::chat() && Command::split(text).is_none() && !has_files;
         if !person.is_admin() || !(is_words || Answer::parse(text).is_some()) {
             return Ok(None);

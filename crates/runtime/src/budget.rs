@@ -2,7 +2,7 @@
 
 use banto_core::settings::{Key, Limit, Money, Settings, key};
 use banto_core::{Amount, Notice, Role, Run, Usage, notice};
-use banto_store::{Account, day_account};
+use banto_store::{Account, User, day_account, user_account};
 
 /// Held for the reply until its real length is known.
 const REPLY_ALLOWANCE: u64 = 500;
@@ -37,6 +37,7 @@ pub(crate) enum Pool {
     Run,
     Day,
     Guests,
+    User,
     Job,
     Task,
 }
@@ -106,7 +107,7 @@ impl Budgets {
     }
 
     /// The totals that a run's calls count towards.
-    pub(crate) fn accounts(&self, run: &Run, day: &str) -> Vec<(Pool, Account)> {
+    pub(crate) fn accounts(&self, run: &Run, user: Option<&User>, day: &str) -> Vec<(Pool, Account)> {
         let daily = self.day.limit();
         let (pool, limit) = run.input.budget.map_or((Pool::Run, self.run.limit()), |limit| (Pool::Task, limit));
         let mut accounts = vec![
@@ -116,6 +117,10 @@ impl Budgets {
         if run.person.role == Role::Guest {
             let limit = Amount { tokens: daily.tokens / GUEST_SHARE, micros: daily.micros / GUEST_SHARE };
             accounts.push((Pool::Guests, Account { name: format!("guests:{day}"), limit }));
+        }
+        if let Some(user) = user {
+            accounts
+                .push((Pool::User, Account { name: user_account(&user.person, day), limit: user.budget().limit() }));
         }
         for (job, limit) in run.duty().iter().flat_map(|duty| &duty.budgets) {
             accounts.push((Pool::Job, Account { name: format!("job:{job}:{day}"), limit: *limit }));
@@ -169,6 +174,10 @@ impl Pool {
             Self::Day => notice!(
                 "Today's budget of {limit} is reached: {spent} used, and the next call needs about {needs}. It starts again at midnight, or raise DAILY_{unit}_BUDGET.",
                 "本日の予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。日付が変わるのを待つか、DAILY_{unit}_BUDGET を増やしてください。",
+            ),
+            Self::User => notice!(
+                "Your budget of {limit} a day is reached: {spent} used, and the next call needs about {needs}. It starts again at midnight. Settings in the console shows whether you or an admin set it.",
+                "あなたの 1 日の予算 {limit} に達しました（使用済み {spent}、次の呼び出しに約 {needs}）。日付が変わると再開します。予算はコンソールの「設定」で確認できます。",
             ),
             Self::Job => notice!(
                 "This job has reached its budget of {limit} a day: {spent} used, and the next call needs about {needs}. Run it less often, or raise its `budget`.",

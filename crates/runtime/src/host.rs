@@ -66,6 +66,7 @@ impl RunHost<'_> {
             self.redact(step);
         }
         self.persist(|| self.runtime.store().finish(self.lease, &ending)).await?;
+        self.runtime.count_end(self.run, ending.status);
         self.runtime.write_transcript(self.run, &ending).await;
         Ok(())
     }
@@ -114,17 +115,20 @@ impl Host for RunHost<'_> {
 
     async fn reserve(&self, model: &str, input_tokens: u64) -> Result<Reservation, Halt> {
         let budgets = &self.runtime.setup.config.budgets;
-        let day = self.runtime.today();
+        let day = self.runtime.today().to_string();
+        let user = self.persist(|| self.runtime.store().user_for(&self.run.person.id)).await?;
+        let work = self.run.duty().map_or_else(|| self.run.kind.0.clone(), |duty| format!("job:{}", duty.job));
         let (needs, holds) = budgets.estimate(model, input_tokens);
         let call = Call {
             day: &day,
             model,
+            work: &work,
             input_tokens: input_tokens as i64,
             needs,
             holds,
             output_price: budgets.output_price(model),
         };
-        let (pools, accounts): (Vec<_>, Vec<_>) = budgets.accounts(self.run, &day).into_iter().unzip();
+        let (pools, accounts): (Vec<_>, Vec<_>) = budgets.accounts(self.run, user.as_ref(), &day).into_iter().unzip();
         match self.persist(|| self.runtime.store().reserve(self.lease, &call, &accounts)).await? {
             Reserved::Yes(reservation) => {
                 let so_far = Usage { input: input_tokens, estimated: true, ..Usage::default() };
@@ -140,6 +144,7 @@ impl Host for RunHost<'_> {
     async fn settle(&self, reservation: Reservation, usage: Usage) -> Result<(), Halt> {
         lock(&self.open_call).take();
         let micros = self.runtime.setup.config.budgets.cost(&reservation.model, usage);
+        self.runtime.count_call(&reservation.model, usage, micros);
         self.persist(|| self.runtime.store().settle(&self.run.id, &reservation, usage, micros)).await
     }
 
@@ -160,6 +165,7 @@ impl Host for RunHost<'_> {
         if let (Event::Text(text) | Event::Reasoning(text), Some((_, so_far))) = (&event, &mut *lock(&self.open_call)) {
             so_far.output += tokens(text);
         }
+        self.runtime.note_progress(&self.run.id, &event);
         self.runtime.watchers.send(self.run, &Update::Progress(event));
     }
 }

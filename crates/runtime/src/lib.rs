@@ -12,6 +12,7 @@ mod obey;
 mod outbox;
 mod presence;
 mod report;
+mod tally;
 mod transcript;
 mod watch;
 mod worker;
@@ -36,6 +37,7 @@ pub use commands::Command;
 pub use controls::{AUTO_RESTART, Controls, RestartCheck};
 pub use obey::not_theirs_to_stop;
 pub use report::{Line, RunReport, Speaker};
+pub use tally::Tally;
 pub use watch::{News, Update, Watcher};
 
 #[derive(Clone, Debug)]
@@ -121,6 +123,7 @@ pub struct Runtime {
     /// Cleared while the store refuses writes, and at shutdown.
     healthy: AtomicBool,
     links: Mutex<BTreeMap<&'static str, Link>>,
+    tally: Mutex<Tally>,
 }
 
 impl Runtime {
@@ -128,8 +131,8 @@ impl Runtime {
     pub fn new(setup: Setup) -> std::io::Result<Arc<Self>> {
         let id = WorkerId::generate();
         let presence = presence::Presence::announce(&setup.locks, &id)?;
-        let (wake, active, watchers, links) = Default::default();
-        Ok(Arc::new(Self { setup, id, presence, wake, active, watchers, links, healthy: AtomicBool::new(true) }))
+        let (wake, active, watchers, links, tally) = Default::default();
+        Ok(Arc::new(Self { setup, id, presence, wake, active, watchers, links, tally, healthy: AtomicBool::new(true) }))
     }
 
     pub fn store(&self) -> &Store {
@@ -156,6 +159,10 @@ impl Runtime {
         lock(&self.links).insert(surface, link.clone()) != Some(link)
     }
 
+    pub fn links(&self) -> BTreeMap<&'static str, Link> {
+        lock(&self.links).clone()
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.healthy.load(Ordering::Relaxed)
     }
@@ -165,9 +172,18 @@ impl Runtime {
         self.healthy.swap(healthy, Ordering::Relaxed)
     }
 
-    /// The day that budgets go by, as `YYYY-MM-DD`.
-    fn today(&self) -> String {
-        self.setup.zone.to_datetime(jiff::Timestamp::now()).date().to_string()
+    /// The day that budgets go by.
+    pub fn today(&self) -> jiff::civil::Date {
+        self.setup.zone.to_datetime(jiff::Timestamp::now()).date()
+    }
+
+    pub fn budgets(&self) -> &Budgets {
+        &self.setup.config.budgets
+    }
+
+    /// The main model's name.
+    pub fn model(&self) -> &str {
+        &self.setup.model
     }
 
     pub fn lang(&self) -> Lang {

@@ -103,10 +103,10 @@ impl Runtime {
     }
 
     async fn usage(&self, command: &Run) -> Result<Notice, StoreError> {
-        let today = self.today();
-        let people = self.store().usage(Grouping::Person, &today).await?;
+        let today = self.today().to_string();
+        let people = self.store().usage(Grouping::Person, &today, None).await?;
         let own = people.iter().find(|row| row.name == command.person.id.as_str());
-        let (tokens, calls) = own.map_or((0, 0), |row| (row.input_tokens + row.output_tokens, row.calls));
+        let (tokens, calls) = own.map_or((0, 0), |row| (row.tokens(), row.calls));
         let own = notice!(
             "You today: {tokens} tokens, in {calls} model calls.",
             "あなたの本日の使用量: {tokens} トークン（モデル呼び出し {calls} 回）"

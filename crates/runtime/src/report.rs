@@ -3,9 +3,10 @@
 use banto_core::{ConversationId, Entry, PersonId, Run, RunId, RunKind, Status, Step};
 use banto_store::{Asked, Delivery, Store, StoreError, UsageRow};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RunReport {
     pub run: RunId,
     pub status: Status,
@@ -13,7 +14,9 @@ pub struct RunReport {
     pub conversation: ConversationId,
     pub person: PersonId,
     pub untrusted: bool,
+    #[schemars(with = "Option<String>")]
     pub created_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
     pub text: String,
     pub reply: Option<String>,
@@ -69,14 +72,14 @@ impl RunReport {
 }
 
 /// Something that a person said or was told.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Line {
     pub role: Speaker,
     pub text: String,
     pub run: RunId,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Speaker {
     User,

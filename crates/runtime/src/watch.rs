@@ -116,6 +116,20 @@ impl Runtime {
         }
     }
 
+    /// The answer so far, if this process is working on the run. Someone who starts to watch late has missed nothing.
+    pub fn draft(&self, run: &RunId) -> String {
+        let draft = lock(&self.active).get(run).map(|active| active.draft.clone());
+        self.setup.redactor.redact_unfinished(&draft.unwrap_or_default())
+    }
+
+    pub(crate) fn note_progress(&self, run: &RunId, event: &Event) {
+        match (lock(&self.active).get_mut(run), event) {
+            (Some(active), Event::Text(text)) => active.draft.push_str(text),
+            (Some(active), Event::Discard | Event::ToolStarted(_)) => active.draft.clear(),
+            _ => {}
+        }
+    }
+
     fn is_working_on(&self, run: &RunId) -> bool {
         lock(&self.active).contains_key(run)
     }

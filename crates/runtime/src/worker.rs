@@ -19,6 +19,8 @@ const UPKEEP_WORKERS: usize = 2;
 
 pub(crate) struct Active {
     pub fence: i64,
+    /// What the model has written of its current answer.
+    pub draft: String,
     cancel: CancellationToken,
     is_upkeep: bool,
 }
@@ -142,8 +144,8 @@ impl Runtime {
                 cancel.cancel();
             }
             // A task that is still here under an older lease can no longer write, so it may as well stop.
-            let entry =
-                Active { fence: claimed.lease.fence, cancel: cancel.clone(), is_upkeep: claimed.run.kind == evaluate };
+            let (fence, is_upkeep) = (claimed.lease.fence, claimed.run.kind == evaluate);
+            let entry = Active { fence, draft: String::new(), cancel: cancel.clone(), is_upkeep };
             if let Some(stale) = lock(&self.active).insert(claimed.run.id.clone(), entry) {
                 stale.cancel.cancel();
             }

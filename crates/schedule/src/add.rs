@@ -2,13 +2,14 @@
 
 use banto_core::{Duty, Notice, covers, notice};
 use banto_store::JobFilter;
+use banto_store::files::replace_private;
 
 use crate::declared::BUILT_IN;
-use crate::job::Job;
+use crate::job::{Job, State};
 use crate::manage::{Asker, FileChange, Plan, Refused};
 use crate::request::Draft;
 use crate::terms::{Maker, Source, Task, Terms, is_name};
-use crate::{Jobs, file, plain, show, tool};
+use crate::{Jobs, file, show, tool};
 
 const MAX_TEXT_CHARS: usize = 20_000;
 /// For each member, for each job that makes jobs, and for an admin after outside text.
@@ -20,14 +21,7 @@ const NAME_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
 
 impl Jobs {
     pub(crate) async fn add(&self, draft: &Draft, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
-        let text = self.redactor.redact(draft.text.trim());
-        if !(1..=MAX_TEXT_CHARS).contains(&text.chars().count()) {
-            return Err(notice!(
-                "Say what it is for after the time, in up to {MAX_TEXT_CHARS} characters, as in `in 20 minutes take the tea off`.",
-                "日時の後に、{MAX_TEXT_CHARS} 文字までの本文を書いてください。例: `30分後 お茶を入れる`",
-            )
-            .into());
-        }
+        let text = self.checked_text(&draft.text)?;
         let (name, earlier) = self.name_for(draft, asker, now).await?;
         let replaces = earlier.as_ref().map(|earlier| show::code(&earlier.terms.schedule)).map(|was| {
             notice!(
@@ -51,11 +45,67 @@ impl Jobs {
                 Job { version, created_at: same.map_or(now, |earlier| earlier.created_at), ..job }
             }
         };
+        Ok(replaces.iter().fold(self.keep(job, asker, plan).await?, Notice::then))
+    }
+
+    /// Unlike a replacement, it leaves the job with its owner, and leaves what the draft does not mention.
+    pub(crate) async fn edit(
+        &self,
+        job: Job,
+        draft: &Draft,
+        asker: &Asker,
+        now: i64,
+        plan: &mut Plan,
+    ) -> Result<Notice, Refused> {
+        let (name, mut terms) = (job.name.clone(), job.terms.clone());
+        if !draft.text.is_empty() {
+            terms.text = self.checked_text(&draft.text)?;
+        }
+        let job = match terms.source {
+            Source::Settings => {
+                return Err(notice!(
+                    "`{name}` comes from the settings, so change it there.",
+                    "`{name}` は設定から作られるジョブです。設定で変更してください。",
+                )
+                .into());
+            }
+            Source::File => self.rewrite(job, draft, &terms.text, asker, now, plan)?,
+            Source::Request => {
+                draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
+                terms.read_schedule(now, Some(&job.terms))?;
+                self.check_terms(&terms, &job.terms, asker)?;
+                // Its conversation goes on only for the same readers.
+                let created_at = if terms.to == job.terms.to { job.created_at } else { now };
+                terms.is_enabled = job.state != State::Off;
+                Job { created_at, ..job.with_terms(terms, now) }
+            }
+        };
+        if !asker.person.is_admin() {
+            self.check_limits(&job, asker).await?;
+        }
+        match self.lacks_authority(&job).await? {
+            Some(why) => Err(why.into()),
+            None => self.keep(job, asker, plan).await,
+        }
+    }
+
+    fn checked_text(&self, text: &str) -> Result<String, Notice> {
+        let text = self.redactor.redact(text.trim());
+        match text.chars().count() {
+            1..=MAX_TEXT_CHARS => Ok(text),
+            _ => Err(notice!(
+                "Say what it is for after the time, in up to {MAX_TEXT_CHARS} characters, as in `in 20 minutes take the tea off`.",
+                "日時の後に、{MAX_TEXT_CHARS} 文字までの本文を書いてください。例: `30分後 お茶を入れる`",
+            )),
+        }
+    }
+
+    /// Puts a new or changed job in the plan, and returns its confirmation.
+    async fn keep(&self, job: Job, asker: &Asker, plan: &mut Plan) -> Result<Notice, Refused> {
         if let Some(doubt) = job.terms.doubts(self.surroundings.as_ref()).pop() {
             return Err(doubt.into());
         }
-        let answer = show::confirmation(&job, &self.view(&job).await?, asker);
-        let answer = replaces.iter().fold(answer.then(&show::text(&job)), Notice::then);
+        let answer = show::confirmation(&job, &self.view(&job).await?, asker).then(&show::text(&job));
         plan.writes.push(job.save());
         self.change(job.clone(), &show::changed(&job), asker, plan);
         Ok(answer)
@@ -109,7 +159,7 @@ impl Jobs {
             Some(name) => Some(
                 self.find(name, now)
                     .await?
-                    .ok_or_else(|| plain("This job has been removed, so it can make no other."))?
+                    .ok_or_else(|| Notice::plain("This job has been removed, so it can make no other."))?
                     .terms,
             ),
             None => None,
@@ -122,7 +172,7 @@ impl Jobs {
             untrusted: asker.is_marked,
             ..Terms::new(Source::Request, Task::Job, text, &self.zone)
         };
-        if let Some(maker) = maker.clone() {
+        if let Some(maker) = maker {
             let tools = maker.tools.into_iter().filter(|declared| !covers(declared, tool::NAME)).collect();
             let Terms { owner, owner_at, to, zone, budget, .. } = maker;
             let made_by = asker.job.clone().map(|name| Maker { name, budget });
@@ -131,13 +181,17 @@ impl Jobs {
         let given = terms.clone();
         draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
         terms.read_schedule(now, None)?;
-        let is_about_model = (&terms.tools, terms.budget, terms.keeps_history) != (&given.tools, given.budget, false);
-        let is_usually_one = !asker.person.is_trusted() || (terms.is_one_off() && !is_about_model);
+        let is_usually_one = !asker.person.is_trusted() || (terms.is_one_off() && !terms.is_about_model(&given));
         if draft.is_reminder.unwrap_or(is_usually_one) {
             terms.task = Task::Reminder;
         }
+        self.check_terms(&terms, &given, asker)?;
+        Ok(terms)
+    }
 
-        self.check_place(&terms, &given, asker)?;
+    /// `given` is what the terms were before the request changed them.
+    fn check_terms(&self, terms: &Terms, given: &Terms, asker: &Asker) -> Result<(), Notice> {
+        self.check_place(terms, given, asker)?;
         let (budget, most) = (self.or_default(terms.budget), self.or_default(given.budget));
         let may_post = given.tools.iter().any(|tool| tool == Duty::DEFAULT_TOOLS || covers(tool, "postMessage"));
         let is_within = terms.tools.iter().all(|tool| given.tools.contains(tool))
@@ -149,17 +203,17 @@ impl Jobs {
                 "Members can set only plain reminders, in the place where they ask. An admin can set other jobs.",
                 "メンバーが設定できるのは、その場に届くリマインダーだけです。それ以外は管理者に頼んでください。",
             ),
-            _ if maker.is_some() && !is_within => {
-                plain("A job can pass on only tools, places and a budget that it has itself, and not manageCron.")
-            }
-            Task::Reminder if terms.to.is_none() => plain("A reminder needs a channel."),
-            Task::Reminder if is_about_model => notice!(
+            _ if asker.job.is_some() && !is_within => Notice::plain(
+                "A job can pass on only tools, places and a budget that it has itself, and not manageCron.",
+            ),
+            Task::Reminder if terms.to.is_none() => Notice::plain("A reminder needs a channel."),
+            Task::Reminder if terms.is_about_model(given) => notice!(
                 "A reminder calls no model, so it takes no tools, budget or session mode.",
                 "リマインダーはモデルを呼び出さないため、ツール、予算、セッションは指定できません。",
             ),
-            _ => return Ok(terms),
+            _ => return Ok(()),
         };
-        Err(refusal.into())
+        Err(refusal)
     }
 
     /// From a chat, a job may post only where the asker could.
@@ -209,7 +263,7 @@ impl Jobs {
             ));
         }
         let text = self.edited_file(&job.name, &draft.fields, Some(body))?;
-        let terms = self.parse_job_file(&text, &self.file_of(&job.name), None, now).map_err(|why| plain(&why))?;
+        let terms = self.parse_job_file(&text, &self.file_of(&job.name), None, now).map_err(Notice::plain)?;
         self.check_place(&terms, &job.terms, asker)?;
         plan.files.extend((terms.text != job.terms.text).then(|| (job.name.clone(), FileChange::Copy)));
         plan.files.push((job.name.clone(), FileChange::Write(text)));
@@ -223,7 +277,7 @@ impl Jobs {
         body: Option<&str>,
     ) -> Result<String, Notice> {
         let path = self.file_of(name);
-        let edited = file::read(&path).map_err(|why| plain(&why))?.and_then(|text| file::edited(&text, changes, body));
+        let edited = file::read(&path).map_err(Notice::plain)?.and_then(|text| file::edited(&text, changes, body));
         let path = path.display();
         edited
             .ok_or_else(|| notice!("{path} is broken. Mend it first.", "{path} が壊れています。先に修正してください。"))
@@ -240,7 +294,7 @@ impl Jobs {
                 paths.find(|free| !free.exists()).unwrap_or_default()
             };
             let written = match change {
-                FileChange::Write(text) => self.surroundings.replace_file(&path, text),
+                FileChange::Write(text) => replace_private(&path, text),
                 FileChange::Copy => std::fs::copy(&path, aside("replaced")).map(drop),
                 FileChange::PutAside => std::fs::rename(&path, aside("removed")),
             };

@@ -15,7 +15,8 @@ use crate::{Jobs, Result, When, file};
 
 pub(crate) const HEARTBEAT: &str = "heartbeat";
 const MAINTENANCE: &str = "memory-maintenance";
-const POLL: &str = "forge-poll";
+/// The job that looks at the forges.
+pub const POLL: &str = "forge-poll";
 pub(crate) const BUILT_IN: [&str; 3] = [HEARTBEAT, MAINTENANCE, POLL];
 
 /// A job as it is now meant to be.

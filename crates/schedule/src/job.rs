@@ -2,6 +2,7 @@
 
 use banto_core::Audience;
 use banto_store::{JobFilter, JobRow, JobWrite};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::terms::{Source, Terms};
@@ -27,8 +28,9 @@ pub(crate) struct Job {
     pub created_at: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "JobState")]
 pub enum State {
     Active,
     /// By a person.

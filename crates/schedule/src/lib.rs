@@ -20,23 +20,24 @@ mod view;
 mod watch;
 mod when;
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use banto_core::{Lang, Notice, PersonId, Place, Redactor, Role, notice};
+use banto_core::{Lang, PersonId, Place, Redactor, Role};
 use banto_store::{Store, StoreError};
 use jiff::tz::TimeZone;
 use tokio::sync::Notify;
 
 pub use config::ScheduleConfig;
+pub use declared::POLL;
 pub use engines::Hushed;
+pub use job::State;
 pub use manage::{Asker, Done, Refused};
 pub use phrase::{Timing, zone};
 pub use request::{Draft, Request};
 pub use show::at_each_start;
-pub use terms::Task;
-pub use view::{JobView, OccurrenceView};
+pub use terms::{Source, Task};
+pub use view::{Delivery, JobView, OccurrenceView};
 pub use when::{When, rfc3339};
 
 pub struct Jobs {
@@ -73,14 +74,6 @@ pub trait Surroundings: Send + Sync {
 
     /// Takes a name, or a pattern that ends in `*`.
     fn has_tool(&self, declared: &str) -> bool;
-
-    /// Leaves either the old file or the whole new one.
-    fn replace_file(&self, path: &Path, text: &str) -> io::Result<()>;
-}
-
-/// For a reason that has only one wording, such as a library's.
-fn plain(text: &str) -> Notice {
-    notice!("{text}", "{text}")
 }
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -9,7 +9,7 @@ use crate::request::{Draft, Request};
 use crate::terms::{Destination, Source, Task, Terms};
 use crate::view::OccurrenceView;
 use crate::when::for_people;
-use crate::{Jobs, plain, show};
+use crate::{Jobs, show};
 
 const LISTED: usize = 50;
 const HISTORY_LINES: u32 = 10;
@@ -25,7 +25,7 @@ pub struct Asker {
     pub(crate) is_marked: bool,
     /// The job whose run is asking.
     pub(crate) job: Option<String>,
-    /// At the command line, where any channel may be named.
+    /// An admin at the command line or the console, where any channel may be named.
     pub(crate) is_operator: bool,
 }
 
@@ -64,17 +64,17 @@ pub(crate) enum FileChange {
 
 impl Asker {
     pub fn operator() -> Self {
-        let (person, at) =
-            (Person::admin("terminal"), Destination::Place(Place::terminal(&ConversationId::terminal())));
-        Self {
-            audience: Audience::Person(person.id.clone()),
-            person,
-            at,
-            key: None,
-            is_marked: false,
-            job: None,
-            is_operator: true,
-        }
+        Self::direct(Person::admin("terminal"), Destination::Place(Place::terminal(&ConversationId::terminal())))
+    }
+
+    /// Someone at the console, who reads what their jobs say in `conversation`.
+    pub fn at_console(person: Person, conversation: ConversationId) -> Self {
+        Self::direct(person, Destination::Conversation(conversation))
+    }
+
+    fn direct(person: Person, at: Destination) -> Self {
+        let (audience, is_operator) = (Audience::Person(person.id.clone()), person.is_admin());
+        Self { person, audience, at, key: None, is_marked: false, job: None, is_operator }
     }
 
     pub(crate) fn of(call: &Call) -> Self {
@@ -130,10 +130,10 @@ impl Jobs {
     }
 
     /// Queues a run of the job outside its schedule, for one worker.
-    pub async fn run_by_hand(&self, name: &str, worker: Option<&WorkerId>) -> Result<Run, Refused> {
-        let plan = self.carry_out(&Request::Run(name.into()), &Asker::operator(), self.lang, worker).await?;
+    pub async fn run_by_hand(&self, name: &str, asker: &Asker, worker: Option<&WorkerId>) -> Result<Run, Refused> {
+        let plan = self.carry_out(&Request::Run(name.into()), asker, self.lang, worker).await?;
         let latest = self.store.occurrences(plan.touches.first().map(|job| job.name.as_str()), None, 2).await?;
-        Ok(latest.into_iter().find_map(|occurrence| occurrence.run).ok_or_else(|| plain("The run is gone."))?)
+        Ok(latest.into_iter().find_map(|occurrence| occurrence.run).ok_or_else(|| Notice::plain("The run is gone."))?)
     }
 
     /// Newest first: one job's, or that of all in which the asker has a say.
@@ -203,6 +203,9 @@ impl Jobs {
         let (now, mut plan) = (self.store.now().await?, Plan::default());
         let answer = match request {
             Request::Add(draft) => self.add(draft, asker, now, &mut plan).await?,
+            Request::Edit(name, draft) => {
+                self.edit(self.named(name, asker, now).await?, draft, asker, now, &mut plan).await?
+            }
             Request::List => self.show_list(asker, now, &mut plan).await?,
             Request::Remove(names) => self.remove(names, asker, now, &mut plan).await?,
             Request::Toggle(name, is_on) => {
@@ -257,8 +260,9 @@ impl Jobs {
                 // Numbers shift, so the asker has to see which it was.
                 Source::Request if asker.may_read(&job) => {
                     plan.is_untrusted |= asker.must_doubt(&job);
-                    line =
-                        line.then(&plain(&format!("   {}", show::code(&job.terms.schedule)))).then(&show::text(&job));
+                    line = line
+                        .then(&Notice::plain(format!("   {}", show::code(&job.terms.schedule))))
+                        .then(&show::text(&job));
                 }
                 Source::Request => {}
             }
@@ -281,7 +285,7 @@ impl Jobs {
         if is_on != (job.state == State::Active) {
             job.enter(if is_on { State::Active } else { State::Off }, now);
         }
-        if let Some(why) = self.lacks_authority(&job).filter(|_| is_on) {
+        if let Some(why) = self.lacks_authority(&job).await?.filter(|_| is_on) {
             return Err(why.into());
         } else if is_on && job.state != State::Active {
             return Err(notice!(
@@ -304,10 +308,10 @@ impl Jobs {
 
     async fn start_now(&self, job: Job, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
         let name = &job.name;
-        if let Some(why) = self.lacks_authority(&job) {
+        if let Some(why) = self.lacks_authority(&job).await? {
             return Err(why.into());
         } else if asker.job.is_some() {
-            return Err(plain("A job cannot start a job outside its schedule.").into());
+            return Err(Notice::plain("A job cannot start a job outside its schedule.").into());
         } else if let Some(open) = self.store.open_run_of(name).await? {
             return Err(notice!(
                 "`{name}` is still at work, as run `{open}`.",
@@ -344,7 +348,9 @@ impl Jobs {
             )
         }));
         match asker.audience {
-            Audience::Person(_) => lines.extend(faults.iter().take(LISTED).map(|fault| plain(&format!("⚠️ {fault}")))),
+            Audience::Person(_) => {
+                lines.extend(faults.iter().take(LISTED).map(|fault| Notice::plain(format!("⚠️ {fault}"))))
+            }
             _ if broken > 0 => lines.push(notice!(
                 "⚠️ Faults in job files: {broken}. `banto schedule list` names them.",
                 "⚠️ ジョブのファイルに問題が {broken} 件あります。`banto schedule list` で確認できます。",
@@ -363,12 +369,12 @@ impl Jobs {
         Ok(if times.is_empty() {
             show::at_each_start()
         } else {
-            plain(&format!("{} ({})", times.join(", "), terms.zone))
+            Notice::plain(format!("{} ({})", times.join(", "), terms.zone))
         })
     }
 
     /// The asker's list. What was set in private is not in it where others read.
-    async fn listed(&self, asker: &Asker, now: i64) -> Result<(Vec<Job>, Vec<String>), StoreError> {
+    pub(crate) async fn listed(&self, asker: &Asker, now: i64) -> Result<(Vec<Job>, Vec<String>), StoreError> {
         let (mut jobs, faults) = match asker.person.is_admin() {
             true => self.all(now).await?,
             false => (self.stored(JobFilter::OwnedBy(&asker.person.id)).await?, Vec::new()),

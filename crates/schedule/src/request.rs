@@ -9,6 +9,8 @@ use crate::phrase::{Sentence, is_timing};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     Add(Draft),
+    /// Changes the fields that the draft has, and its text unless that is empty.
+    Edit(String, Draft),
     List,
     Remove(Vec<String>),
     /// To on or off, or else to whichever it is not.

@@ -6,10 +6,10 @@ use banto_core::{
 };
 use banto_store::{JobWrite, NewOccurrence, Start};
 
-use crate::Jobs;
 use crate::job::Job;
 use crate::terms::{Budget, Destination, Source, Task};
 use crate::when::for_people;
+use crate::{Jobs, Result};
 
 impl Jobs {
     pub(crate) fn occurrence(&self, job: &Job, due_at: i64, start: Start, times: i64) -> NewOccurrence {
@@ -17,16 +17,26 @@ impl Jobs {
         NewOccurrence { job: job.name.clone(), owner: job.terms.owner.id.clone(), due_at, start, times, run }
     }
 
+    /// The role that the settings or the console give an account now. `None` if they have no say in it.
+    pub async fn role_now(&self, account: &PersonId) -> Result<Option<Role>> {
+        if !account.is_console() {
+            return Ok(self.surroundings.role_of(account));
+        }
+        let user = self.store.user_for(account).await?.filter(|user| user.is_active);
+        Ok(Some(user.map_or(Role::Guest, |user| user.as_person().role)))
+    }
+
     /// Why the job may not run, if its owner has lost the role that it takes.
-    pub(crate) fn lacks_authority(&self, Job { terms, .. }: &Job) -> Option<Notice> {
-        let (owner, role) = (&terms.owner.id, self.surroundings.role_of(&terms.owner.id)?);
-        let is_enough = role == Role::Admin || (role == Role::Member && terms.is_own_reminder());
-        (!is_enough).then(|| {
+    pub(crate) async fn lacks_authority(&self, Job { terms, .. }: &Job) -> Result<Option<Notice>> {
+        let (owner, role) = (&terms.owner.id, self.role_now(&terms.owner.id).await?);
+        let is_enough =
+            role.is_none_or(|role| role == Role::Admin || (role == Role::Member && terms.is_own_reminder()));
+        Ok((!is_enough).then(|| {
             notice!(
                 "Its owner, {owner}, no longer has the role that it needs.",
                 "所有者 {owner} に必要な権限がなくなりました。"
             )
-        })
+        }))
     }
 
     /// What a job with this `budget` may spend in a day.

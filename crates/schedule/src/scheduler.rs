@@ -13,7 +13,7 @@ use crate::due::{Verdict, decide};
 use crate::job::{Job, State};
 use crate::watch::{Watch, hash};
 use crate::when::for_people;
-use crate::{Jobs, Result, Task, When, plain, show};
+use crate::{Jobs, Result, Task, When, show};
 
 /// How many jobs go into one transaction.
 const BATCH: u32 = 100;
@@ -200,7 +200,7 @@ impl Scheduler<'_> {
     fn fault(&self, fault: &str) -> Option<JobWrite> {
         tracing::warn!("{}", self.jobs.redactor.redact(fault));
         let key = format!("fault/{:x}", hash((fault, jiff::Timestamp::now().as_second() / 86_400)));
-        self.jobs.report(Some(key), &plain(&format!("⚠️ {fault}")))
+        self.jobs.report(Some(key), &Notice::plain(format!("⚠️ {fault}")))
     }
 
     /// Moving a job on and queuing its run are one write, so an occurrence has exactly one run whenever banto dies.
@@ -231,7 +231,7 @@ impl Scheduler<'_> {
 
     async fn occur(&self, mut job: Job, now: i64) -> Result<Vec<JobWrite>> {
         let (jobs, first, mut writes) = (self.jobs, job.next_at.unwrap_or(now), Vec::new());
-        if let Some(why) = jobs.lacks_authority(&job) {
+        if let Some(why) = jobs.lacks_authority(&job).await? {
             return Ok(jobs.pause(job, now, &why, false));
         }
         let Verdict { missed, run, next_at } = decide(&job, first, now, jobs.config.grace.as_millis() as i64);

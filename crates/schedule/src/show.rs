@@ -7,7 +7,7 @@ use banto_store::Start;
 use crate::job::{Job, State};
 use crate::terms::Task;
 use crate::view::{Delivery, JobView, OccurrenceView};
-use crate::{Asker, When, plain};
+use crate::{Asker, When};
 
 pub(crate) fn changed(job: &Job) -> Notice {
     let (name, schedule, zone) = (&job.name, code(&job.terms.schedule), &job.terms.zone);
@@ -55,7 +55,7 @@ pub(crate) fn confirmation(job: &Job, view: &JobView, asker: &Asker) -> Notice {
 }
 
 pub(crate) fn text(job: &Job) -> Notice {
-    plain(&format!("   {}", code(&job.terms.text)))
+    Notice::plain(format!("   {}", code(&job.terms.text)))
 }
 
 pub fn at_each_start() -> Notice {
@@ -77,7 +77,7 @@ pub(crate) fn entry(position: usize, job: &JobView, with_text: bool) -> Notice {
         "{position}. `{name}` {schedule} ({zone}): {english}",
         "{position}. `{name}` {schedule}（{zone}）: {japanese}"
     );
-    let text = with_text.then(|| plain(&format!("   {}", code(&job.text))));
+    let text = with_text.then(|| Notice::plain(format!("   {}", code(&job.text))));
     let last = job.last.as_ref().map(OccurrenceView::outcome);
     let last = last.map(|Notice { english, japanese }| notice!("   Last time: {english}", "   前回: {japanese}"));
     text.into_iter().chain(last).fold(line, |all, next| all.then(&next))

@@ -4,12 +4,13 @@ use banto_core::front_matter::tool_names;
 use banto_core::settings::{Money, Value};
 use banto_core::{Audience, ConversationId, Duty, Notice, Person, Place, RunKind, notice};
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Surroundings;
 use crate::phrase::{self, Timing, zone_name};
 use crate::runs::system;
 use crate::when::{Hours, When};
-use crate::{Surroundings, plain};
 
 /// What a `CRON.md` may set, and a request too.
 pub(crate) const KEYS: [&str; 9] =
@@ -50,7 +51,7 @@ pub(crate) struct Maker {
     pub budget: Budget,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     File,
@@ -59,8 +60,9 @@ pub enum Source {
     Request,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "JobKind")]
 pub enum Task {
     /// The text is delivered as it is.
     Reminder,
@@ -115,7 +117,7 @@ impl Terms {
 
     /// Takes one of [`KEYS`]. Call [`Terms::read_schedule`] after the last.
     pub fn set(&mut self, key: &str, value: &str, surroundings: &dyn Surroundings) -> Result<(), Notice> {
-        let wrong = |why: String| plain(&format!("`{key}`: {why}."));
+        let wrong = |why: String| Notice::plain(format!("`{key}`: {why}."));
         match key {
             _ if !KEYS.contains(&key) => {
                 return Err(wrong(format!("there is no such key. The keys are {}", KEYS.join(", "))));
@@ -197,6 +199,11 @@ impl Terms {
 
     pub fn is_one_off(&self) -> bool {
         self.is_oneshot || matches!(self.when, When::Once(_))
+    }
+
+    /// Whether it differs from `given` in what only a model needs.
+    pub fn is_about_model(&self, given: &Self) -> bool {
+        (&self.tools, self.budget, self.keeps_history) != (&given.tools, given.budget, given.keeps_history)
     }
 
     /// A reminder in the place where it was asked for, which is all that a member may have.

@@ -3,6 +3,7 @@
 use banto_core::{Finding, Notice, PersonId, PieceKind, RunId, Status, notice};
 use banto_store::{Occurrence, Start};
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::job::{Job, State};
@@ -10,7 +11,7 @@ use crate::terms::{Destination, Source, Task};
 use crate::when::{for_people, rfc3339};
 use crate::{Asker, Jobs, Refused, Result, file, show};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct JobView {
     pub name: String,
     pub enabled: bool,
@@ -33,7 +34,7 @@ pub struct JobView {
     pub last: Option<OccurrenceView>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct OccurrenceView {
     pub job: String,
     pub due_at: Moment,
@@ -49,12 +50,14 @@ pub struct OccurrenceView {
 }
 
 /// RFC 3339 in JSON.
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(with = "String", inline)]
 pub struct Moment(i64, TimeZone);
 
 /// How all of a run's messages stand, going by the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "JobDelivery")]
 pub enum Delivery {
     /// There was nothing to say, or nowhere to say it.
     None,
@@ -74,9 +77,18 @@ impl Jobs {
         Ok((views, faults))
     }
 
+    /// Those in which the asker has a say, up to `limit`, and for an admin what is wrong in any file.
+    pub async fn list_for(&self, asker: &Asker, limit: usize) -> Result<(Vec<JobView>, Vec<String>)> {
+        let ((jobs, faults), mut views) = (self.listed(asker, self.store.now().await?).await?, Vec::new());
+        for job in jobs.iter().take(limit) {
+            views.push(self.view(job).await?);
+        }
+        Ok((views, faults))
+    }
+
     /// By its name or its number.
-    pub async fn job(&self, name: &str) -> Result<JobView, Refused> {
-        Ok(self.view(&self.named(name, &Asker::operator(), self.store.now().await?).await?).await?)
+    pub async fn job(&self, name: &str, asker: &Asker) -> Result<JobView, Refused> {
+        Ok(self.view(&self.named(name, asker, self.store.now().await?).await?).await?)
     }
 
     /// For `banto doctor`.

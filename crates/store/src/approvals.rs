@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use banto_core::settings::Value;
 use banto_core::{Answer, Approval, ConversationId, Lang, PersonId, PieceKind, Question, Run, RunId, WorkerId};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::leases::{LEASE_MS, check_lease};
@@ -11,7 +12,7 @@ use crate::outbox::insert_piece;
 use crate::sql::{Durability, Row, query};
 use crate::{Lease, Result, Store, from_json, from_name, name_of};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Asked {
     pub id: String,
     pub run: RunId,

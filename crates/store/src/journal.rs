@@ -36,6 +36,13 @@ impl Store {
         let select = query("SELECT * FROM steps WHERE run = $1 ORDER BY seq").bind(run.as_str());
         self.db.read(select).await?.iter().map(entry_from).collect()
     }
+
+    /// The run's steps after the position `seq`, each with its Unix millisecond.
+    pub async fn steps_after(&self, run: &RunId, seq: i64) -> Result<Vec<(i64, Entry)>> {
+        let select = query("SELECT * FROM steps WHERE run = $1 AND seq > $2 ORDER BY seq");
+        let rows = self.db.read(select.bind(run.as_str()).bind(seq)).await?;
+        rows.iter().map(|row| Ok((row.get("created_at")?, entry_from(row)?))).collect()
+    }
 }
 
 pub(crate) async fn insert_step(tx: &mut Tx, run: &RunId, key: &str, step: &Step) -> Result<i64> {

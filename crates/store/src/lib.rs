@@ -1,9 +1,11 @@
-//! All of banto's SQL. Apart from `open.rs` and `sql.rs`, every statement runs unchanged on SQLite and PostgreSQL.
+//! All of banto's SQL, and the one way to replace a file. Apart from `open.rs` and `sql.rs`, every statement runs unchanged on SQLite and PostgreSQL.
 
 mod accept;
 mod answers;
 mod approvals;
+mod credentials;
 mod erase;
+pub mod files;
 mod finish;
 mod jobs;
 mod journal;
@@ -22,6 +24,7 @@ mod state;
 mod tasks;
 mod turns;
 mod usage;
+mod users;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,6 +32,7 @@ use serde::de::DeserializeOwned;
 pub use accept::{Accepted, Throttle};
 pub use answers::KeptAnswer;
 pub use approvals::{Answered, Answering, Asked};
+pub use credentials::{AttemptLimits, Credential, CredentialKind};
 pub use finish::Ending;
 pub use jobs::{Agenda, JobFilter, JobRow, JobWrite};
 pub use leases::{Claim, Claimed, Holder, LEASE, Lease, Release};
@@ -41,7 +45,8 @@ pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};
 pub use runs::RunFilter;
 pub use tasks::{Started, TaskFilter, TaskRow, Wish};
-pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account};
+pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, user_account};
+pub use users::{Allowance, Clash, Login, Preferences, User};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 

@@ -1,12 +1,13 @@
 //! Memory's records. Every read takes a [`Reader`], and filters in SQL.
 
 use banto_core::{Audience, ConversationId, Person, PersonId, Role, RunId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::sql::{Query, Row, Tx, query};
 use crate::{Result, Store, from_name, name_of, postings};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// Something lasting that is not about one person.
@@ -20,7 +21,7 @@ pub enum Kind {
     Conversation,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trust {
     /// From an admin or a job.
@@ -46,7 +47,7 @@ pub struct NewRecord {
     pub terms: Vec<(String, u32)>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Record {
     #[serde(rename = "date")]
     pub day: String,

@@ -1,6 +1,7 @@
 //! What became of each time that a job was due.
 
 use banto_core::{NewRun, PersonId, Place, Run, RunId, WorkerId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::accept::insert_run;
@@ -11,7 +12,7 @@ use crate::{Accepted, Delivery, Result, Store, StoreError, from_name, name_of};
 /// For each job. The runs themselves stay.
 const KEPT: i64 = 500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     OnTime,

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0003_jobs.sql"),
     include_str!("../migrations/0004_engines.sql"),
     include_str!("../migrations/0005_tasks.sql"),
+    include_str!("../migrations/0006_users.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The next process reads the whole log when it opens the file, so it must stay short.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use banto_core::{Piece, PieceKind, Place, Run, RunId, WorkerId};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::leases::LEASE_MS;
@@ -43,7 +44,7 @@ pub enum Delivered {
 }
 
 /// What has become of one piece.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Delivery {
     #[serde(skip)]
     pub piece: String,
@@ -230,6 +231,11 @@ impl Store {
             Some(row) => self.run(&RunId::new(row.text("run")?)).await,
             None => Ok(None),
         }
+    }
+
+    pub async fn undelivered(&self) -> Result<i64> {
+        let rows = self.db.read(query("SELECT COUNT(*) AS count FROM outbox WHERE finished_at IS NULL")).await?;
+        rows.first().map_or(Ok(0), |row| row.get("count"))
     }
 
     pub async fn deliveries(&self, run: &RunId) -> Result<Vec<Delivery>> {

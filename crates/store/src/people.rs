@@ -1,13 +1,14 @@
 //! Accounts, and which of them are one person's.
 
 use banto_core::PersonId;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::memories::{Reach, list};
 use crate::sql::{Durability, Row, query};
 use crate::{Reader, Result, Store};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Identity {
     pub id: PersonId,
     /// As its platform shows it.

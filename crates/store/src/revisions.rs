@@ -1,10 +1,11 @@
 //! Every change to memory is one revision, which can be undone.
 
 use banto_core::{PersonId, RunId};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::memories::{insert_record, next_number, readable, record_from};
-use crate::sql::{Durability, Tx, query};
+use crate::sql::{Durability, Query, Tx, query};
 use crate::{Kind, NewRecord, Reader, Record, Result, Store, name_of};
 
 #[derive(Debug)]
@@ -31,7 +32,7 @@ pub enum Revised {
     Stale,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Revision {
     pub id: i64,
     /// Unix milliseconds.
@@ -127,12 +128,22 @@ impl Store {
         tx.commit().await.map(|()| Undone::Yes(id, undoing))
     }
 
-    /// Newest first, each with the records that the reader may see.
-    pub async fn revisions(&self, reader: &Reader, limit: u32) -> Result<Vec<Revision>> {
+    /// Newest first, each with the records that the reader may see: everyone's, or those that one account made.
+    pub async fn revisions(&self, reader: &Reader, by: Option<&PersonId>, limit: u32) -> Result<Vec<Revision>> {
+        let select = match by {
+            Some(_) => query("SELECT * FROM revisions WHERE person = $2 ORDER BY id DESC LIMIT $1"),
+            None => query("SELECT * FROM revisions ORDER BY id DESC LIMIT $1"),
+        };
+        self.with_records(reader, select.bind(i64::from(limit)).bind(by.map(PersonId::as_str))).await
+    }
+
+    pub async fn revision(&self, reader: &Reader, id: i64) -> Result<Option<Revision>> {
+        Ok(self.with_records(reader, query("SELECT * FROM revisions WHERE id = $1").bind(id)).await?.pop())
+    }
+
+    async fn with_records(&self, reader: &Reader, select: Query) -> Result<Vec<Revision>> {
         let mut revisions = Vec::new();
-        for row in
-            self.db.read(query("SELECT * FROM revisions ORDER BY id DESC LIMIT $1").bind(i64::from(limit))).await?
-        {
+        for row in self.db.read(select).await? {
             let (id, mut added, mut removed) = (row.get("id")?, Vec::new(), Vec::new());
             let select = reader.select(readable!(
                 "SELECT m.*, c.is_added FROM changes c JOIN readable m ON m.id = c.memory WHERE c.revision = $4 ORDER BY c.memory"

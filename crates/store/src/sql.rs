@@ -3,6 +3,7 @@
 //! Most statements take microseconds, less than handing them to another thread would, so they run in place. What can
 //! take long does not: a wait for a lock sleeps, and synced commits and scans go to a blocking thread.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,7 +39,7 @@ pub(crate) struct Tx {
 }
 
 pub(crate) struct Query {
-    sql: &'static str,
+    sql: Cow<'static, str>,
     parameters: Vec<Value>,
 }
 
@@ -48,7 +49,7 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn query(sql: &'static str) -> Query {
-    Query { sql, parameters: Vec::new() }
+    Query { sql: sql.into(), parameters: Vec::new() }
 }
 
 impl Database {
@@ -174,6 +175,11 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> rusqlite::Result<T
 }
 
 impl Query {
+    /// A variant of the statement. Both texts are static, so no input can get into it.
+    pub fn replace(self, part: &'static str, with: &'static str) -> Self {
+        Self { sql: self.sql.replace(part, with).into(), ..self }
+    }
+
     /// Binds the next parameter, from `$1` on.
     pub fn bind(mut self, value: impl Parameter) -> Self {
         self.parameters.push(value.into_value());
@@ -181,7 +187,7 @@ impl Query {
     }
 
     fn rows(&self, connection: &Connection) -> rusqlite::Result<Vec<Row>> {
-        let mut statement = connection.prepare_cached(self.sql)?;
+        let mut statement = connection.prepare_cached(&self.sql)?;
         // To SQLite, `$2` is a name, and its position is where it first appears.
         for position in 1..=statement.parameter_count() {
             let number =

@@ -19,10 +19,16 @@ impl Store {
         tx.commit().await
     }
 
-    pub async fn clear_state(&self, name: &str) -> Result<()> {
+    /// Of two who take it at once, one gets it.
+    pub async fn take_state(&self, name: &str) -> Result<Option<String>> {
         let mut tx = self.db.begin(Durability::Written).await?;
-        tx.execute(query("DELETE FROM state WHERE name = $1").bind(name)).await?;
-        tx.commit().await
+        let row = tx.optional(query("DELETE FROM state WHERE name = $1 RETURNING value").bind(name)).await?;
+        tx.commit().await?;
+        row.map(|row| row.text("value")).transpose()
+    }
+
+    pub async fn clear_state(&self, name: &str) -> Result<()> {
+        self.take_state(name).await.map(drop)
     }
 
     /// What follows `prefix` in the names that begin with it.

@@ -4,6 +4,7 @@ use banto_core::{NewRun, RunId};
 use serde::{Deserialize, Serialize};
 
 use crate::accept::insert_run;
+use crate::memories::list;
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{Accepted, Result, Store, from_name, name_of};
 
@@ -38,6 +39,8 @@ pub enum Started {
 
 pub enum TaskFilter<'a> {
     Latest(u32),
+    /// The latest that one of these accounts, in lower case, pays for.
+    PaidBy(&'a [String], u32),
     OfRun(&'a RunId),
     /// With this subject, or this pull request.
     About(&'a str),
@@ -87,6 +90,12 @@ impl Store {
     pub async fn tasks(&self, filter: TaskFilter<'_>) -> Result<Vec<TaskRow>> {
         let select = match filter {
             TaskFilter::Latest(limit) => query("SELECT * FROM tasks ORDER BY id DESC LIMIT $1").bind(i64::from(limit)),
+            TaskFilter::PaidBy(accounts, limit) => query(
+                "SELECT * FROM tasks t WHERE REPLACE($1, '<' || (SELECT LOWER(person) FROM runs WHERE id = t.id) || '>', '') <> $1
+                 ORDER BY id DESC LIMIT $2",
+            )
+            .bind(list(accounts.iter().map(String::as_str)))
+            .bind(i64::from(limit)),
             TaskFilter::OfRun(run) => query("SELECT * FROM tasks WHERE run = $1 OR id = $1").bind(run.as_str()),
             TaskFilter::About(item) => {
                 query("SELECT * FROM tasks WHERE subject = $1 OR pull = $1 ORDER BY id DESC").bind(item)

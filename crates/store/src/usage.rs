@@ -1,9 +1,11 @@
 //! Model calls, and the running totals that budgets are checked against.
 
-use banto_core::{Amount, Reservation, RunId, Usage};
+use banto_core::{Amount, PersonId, Reservation, RunId, Usage};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::leases::check_lease;
+use crate::memories::list;
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{Lease, Result, Store};
 
@@ -19,6 +21,8 @@ pub struct Account {
 pub struct Call<'a> {
     pub day: &'a str,
     pub model: &'a str,
+    /// `job:NAME`, or else the run's kind.
+    pub work: &'a str,
     pub input_tokens: i64,
     /// What must still be left in every account: the cost of the prompt.
     pub needs: Amount,
@@ -43,10 +47,11 @@ pub enum Grouping {
     Day,
     Model,
     Person,
+    Work,
     Run,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct UsageRow {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
@@ -55,6 +60,7 @@ pub struct UsageRow {
     pub output_tokens: i64,
     pub cached_tokens: i64,
     #[serde(rename = "cost_usd", serialize_with = "as_dollars")]
+    #[schemars(with = "f64")]
     pub micros: i64,
     pub estimated_calls: i64,
 }
@@ -79,9 +85,9 @@ impl Store {
             most_output = most_output.min(affordable).min(tokens_left as u64);
         }
         let insert = query(
-            "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at)
+            "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at, work)
              SELECT id, (SELECT COALESCE(MAX(seq), 0) + 1 FROM calls WHERE run = $1), $2, person, $3, $4, $5, $6, 1,
-                    (SELECT now_ms FROM clock)
+                    (SELECT now_ms FROM clock), $7
              FROM runs WHERE id = $1 RETURNING seq",
         )
         .bind(lease.run.as_str())
@@ -89,8 +95,10 @@ impl Store {
         .bind(call.model)
         .bind(call.input_tokens)
         .bind(call.holds.tokens - call.input_tokens)
-        .bind(call.holds.micros);
+        .bind(call.holds.micros)
+        .bind(call.work);
         let seq = tx.one(insert).await?.get("seq")?;
+        add_to_totals(&mut tx, &lease.run, seq, 1).await?;
         tx.commit().await?;
         let accounts = accounts.iter().map(|account| account.name.clone()).collect();
         Ok(Reserved::Yes(Reservation {
@@ -129,7 +137,9 @@ impl Store {
             .bind(micros)
             .bind(usage.estimated)
         };
+        add_to_totals(&mut tx, run, reservation.call, -1).await?;
         tx.execute(statement).await?;
+        add_to_totals(&mut tx, run, reservation.call, 1).await?;
         tx.commit().await
     }
 
@@ -147,37 +157,64 @@ impl Store {
         self.db.read(select).await?.first().map_or(Ok(Amount::default()), amount_from)
     }
 
-    /// Totals from the day `since` (`YYYY-MM-DD`) on.
-    pub async fn usage(&self, grouping: Grouping, since: &str) -> Result<Vec<UsageRow>> {
-        let column = match grouping {
-            Grouping::Day => "day",
-            Grouping::Model => "model",
-            Grouping::Person => "person",
-            Grouping::Run => "run",
-        };
+    /// Totals from the day `since` (`YYYY-MM-DD`) on: everyone's, or those of some accounts, in lower case.
+    pub async fn usage(&self, grouping: Grouping, since: &str, accounts: Option<&[String]>) -> Result<Vec<UsageRow>> {
         let select = query(
-            "SELECT CASE $1 WHEN 'day' THEN day WHEN 'model' THEN model WHEN 'person' THEN person ELSE run END AS name,
-                    COUNT(*) AS calls,
+            "SELECT day AS name, CAST(SUM(calls) AS BIGINT) AS calls,
                     CAST(SUM(input_tokens) AS BIGINT) AS input_tokens,
                     CAST(SUM(output_tokens) AS BIGINT) AS output_tokens,
                     CAST(SUM(cache_read) AS BIGINT) AS cache_read,
                     CAST(SUM(micros) AS BIGINT) AS micros,
                     CAST(SUM(estimated) AS BIGINT) AS estimated
-             FROM calls WHERE day >= $2 GROUP BY 1 ORDER BY 1",
+             FROM usage_totals WHERE day >= $1 AND ($2 = 1 OR REPLACE($3, '<' || LOWER(person) || '>', '') <> $3)
+             GROUP BY 1 HAVING SUM(calls) > 0 ORDER BY 1",
         );
-        self.db.scan(select.bind(column).bind(since)).await?.iter().map(usage_from).collect()
+        let select = match grouping {
+            Grouping::Day => select,
+            Grouping::Model => select.replace("day AS", "model AS"),
+            Grouping::Person => select.replace("day AS", "person AS"),
+            Grouping::Work => select.replace("day AS", "work AS"),
+            Grouping::Run => {
+                select.replace("day AS", "run AS").replace("usage_totals", "calls").replace("(calls)", "(1)")
+            }
+        };
+        let listed = list(accounts.into_iter().flatten().map(String::as_str));
+        self.db.scan(select.bind(since).bind(accounts.is_none()).bind(listed)).await?.iter().map(usage_from).collect()
     }
 
-    /// One row for each of a run's calls, named after its model.
-    pub async fn run_usage(&self, run: &RunId) -> Result<Vec<UsageRow>> {
+    /// One row for each of a run's calls, named after its model, with the Unix millisecond at which it began.
+    pub async fn calls(&self, run: &RunId) -> Result<Vec<(i64, UsageRow)>> {
         let select =
             query("SELECT *, model AS name, CAST(1 AS BIGINT) AS calls FROM calls WHERE run = $1 ORDER BY seq");
-        self.db.read(select.bind(run.as_str())).await?.iter().map(usage_from).collect()
+        let rows = self.db.read(select.bind(run.as_str())).await?;
+        rows.iter().map(|row| Ok((row.get("created_at")?, usage_from(row)?))).collect()
     }
+
+    pub async fn run_usage(&self, run: &RunId) -> Result<Vec<UsageRow>> {
+        Ok(self.calls(run).await?.into_iter().map(|(_, usage)| usage).collect())
+    }
+}
+
+pub fn user_account(user: &PersonId, day: &str) -> String {
+    format!("user:{user}:{day}")
 }
 
 pub fn day_account(day: &str) -> String {
     format!("day:{day}")
+}
+
+/// With a `sign` of -1, takes the call out again.
+async fn add_to_totals(tx: &mut Tx, run: &RunId, call: i64, sign: i64) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO usage_totals AS t
+         SELECT day, person, model, work, CAST($3 AS BIGINT), $3 * input_tokens, $3 * output_tokens, $3 * cache_read, $3 * micros, $3 * estimated
+         FROM calls WHERE run = $1 AND seq = $2
+         ON CONFLICT (day, person, model, work) DO UPDATE SET calls = t.calls + excluded.calls,
+             input_tokens = t.input_tokens + excluded.input_tokens, output_tokens = t.output_tokens + excluded.output_tokens,
+             cache_read = t.cache_read + excluded.cache_read, micros = t.micros + excluded.micros,
+             estimated = t.estimated + excluded.estimated",
+    );
+    tx.execute(upsert.bind(run.as_str()).bind(call).bind(sign)).await.map(drop)
 }
 
 /// Returns the account's new total.
@@ -195,6 +232,10 @@ fn amount_from(row: &Row) -> Result<Amount> {
 }
 
 impl UsageRow {
+    pub fn tokens(&self) -> i64 {
+        self.input_tokens + self.output_tokens
+    }
+
     pub fn total(rows: &[Self]) -> Self {
         let sum = |field: fn(&Self) -> i64| rows.iter().map(field).sum();
         Self {

@@ -10,7 +10,9 @@ use crate::{Banto, Running, TOKEN, http_client, until};
 pub struct Daemon {
     pub process: Running,
     pub origin: String,
-    client: reqwest::Client,
+    /// The one that makes the first admin, if it printed one.
+    pub link: Option<String>,
+    pub(crate) client: reqwest::Client,
 }
 
 impl Banto {
@@ -22,12 +24,15 @@ impl Banto {
             command.env("LOG_STDERR", "false");
         }
         let mut process = Running(command.spawn().unwrap());
-        let mut line = String::new();
-        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).await.unwrap();
+        let (mut stdout, mut line) = (BufReader::new(process.0.stdout.as_mut().unwrap()), String::new());
+        stdout.read_line(&mut line).await.unwrap();
+        // All that it says at the start comes in one write.
+        let link =
+            String::from_utf8_lossy(stdout.buffer()).lines().find(|line| line.contains("/setup#")).map(String::from);
         let Some(origin) = line.split_whitespace().find(|word| word.starts_with("http://")) else {
             panic!("the daemon did not start: {:#?}", process.finish().await);
         };
-        Daemon { process, origin: origin.into(), client }
+        Daemon { process, origin: origin.into(), link, client }
     }
 }
 

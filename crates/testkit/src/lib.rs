@@ -4,6 +4,7 @@
 
 mod answer;
 mod banto;
+mod browser;
 pub mod chat;
 mod cli;
 mod daemon;
@@ -13,11 +14,13 @@ mod proxy;
 mod pty;
 mod seen;
 mod site;
+mod visitor;
 
 use std::time::{Duration, Instant};
 
 pub use answer::{Answer, Gate};
 pub use banto::{Banto, KEY, Output, Running, TOKEN};
+pub use browser::Browser;
 pub use cli::{Cli, CliModel, Heard, STAND_IN};
 pub use daemon::Daemon;
 pub use model::FakeModel;
@@ -25,6 +28,7 @@ pub use proxy::Proxy;
 pub use pty::Pty;
 pub use seen::{Seen, Turn, Wire};
 pub use site::Site;
+pub use visitor::{PASSWORD, Visitor};
 
 /// Long enough for a busy machine. No test passes or fails by its speed.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -68,5 +72,6 @@ fn crypto() -> rustls::crypto::CryptoProvider {
 
 fn http_client() -> reqwest::Client {
     let _ = crypto().install_default();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    builder.no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }

@@ -2,10 +2,67 @@
 
 use std::path::{Path, PathBuf};
 
+use banto_core::{Image, Notice, Person, notice, text};
+
 use crate::workspace::{Content, MAX_FILE_BYTES};
 use crate::{Workspace, blocking};
 
 pub(crate) const RECEIVED: &str = "chat-attachments";
+const MAX_FILES: usize = 10;
+const MAX_IMAGES: usize = 4;
+const PASTE_TOKENS: u64 = 8_000;
+
+/// The files of one message.
+pub struct Intake<'a> {
+    pub attachments: &'a Attachments,
+    pub sender: &'a Person,
+    pub project: Option<&'a Path>,
+    /// Those that the model is to see.
+    pub images: Vec<Image>,
+}
+
+impl Intake<'_> {
+    /// Whether the file at this index can be taken, as far as its size shows.
+    pub fn check(&self, index: usize, bytes: u64) -> Result<(), Notice> {
+        let most = Attachments::MAX_BYTES >> 20;
+        if index >= MAX_FILES {
+            Err(notice!("I take {MAX_FILES} files at a time.", "一度に受け取れるのは {MAX_FILES} 個までです。"))
+        } else if !self.sender.is_admin() && bytes > banto_core::MAX_IMAGE_BYTES as u64 {
+            Err(images_only())
+        } else if bytes > Attachments::MAX_BYTES {
+            Err(notice!("It is over the limit of {most} MiB.", "上限の {most} MiB を超えています。"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns the line that tells the model of the file. Only an admin's is saved.
+    pub async fn take(&mut self, unique: &str, name: &str, bytes: Vec<u8>) -> Result<String, Notice> {
+        let image = Image::from_bytes(&bytes).ok().filter(|_| self.images.len() < MAX_IMAGES);
+        let shown = image.as_ref().map_or("not shown", |_| "shown here");
+        let how = match (self.sender.is_admin(), &image) {
+            (true, _) => {
+                let saved = self.attachments.save(self.project, unique, name, bytes).await;
+                format!("{shown}, saved as {}", saved.map_err(Notice::plain)?)
+            }
+            (false, Some(_)) => shown.into(),
+            // Discord makes a file of a long paste.
+            (false, None) => match text::decode(&bytes).filter(|text| text::tokens(text) <= PASTE_TOKENS) {
+                Some(text) => format!("which says:\n<attachment>\n{}\n</attachment>", text.replace("</", "</ ")),
+                None => return Err(images_only()),
+            },
+        };
+        self.images.extend(image);
+        Ok(format!("[Attached: {}, {how}]", text::plain_name(name)))
+    }
+}
+
+fn images_only() -> Notice {
+    notice!(
+        "I can take only short texts and up to {MAX_IMAGES} PNG, JPEG, GIF or WebP images of 3.75 MB from you.",
+        "受け取れるのは短いテキストと、3.75 MB 以下の PNG、JPEG、GIF、WebP 画像 {MAX_IMAGES} 枚までです。",
+    )
+}
 
 #[derive(Clone)]
 pub struct Attachments {
@@ -19,13 +76,7 @@ impl Attachments {
     pub const MAX_BYTES: u64 = MAX_FILE_BYTES;
 
     /// Returns its path in the workspace. `unique` goes first, so that no name can pass for an instruction file.
-    pub async fn save(
-        &self,
-        project: Option<&Path>,
-        unique: &str,
-        name: &str,
-        bytes: Vec<u8>,
-    ) -> Result<String, String> {
+    async fn save(&self, project: Option<&Path>, unique: &str, name: &str, bytes: Vec<u8>) -> Result<String, String> {
         let plain = |c: char| if c.is_alphanumeric() || ".-".contains(c) { c } else { '_' };
         // The end is kept, for its extension. File systems take 255 bytes, and a character up to four.
         let name: Vec<char> = name.chars().map(plain).collect();

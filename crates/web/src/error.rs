@@ -1,67 +1,75 @@
-//! Every error is JSON with a cause.
+//! Every error has a status and a cause. How it is written out depends on who asked.
 
-use axum::Json;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use banto_core::Lang;
+use banto_accounts::Denied;
+use banto_core::{Notice, notice};
 use banto_runtime::{Refusal, StoreError};
-use serde_json::json;
+use banto_schedule::Refused;
 
-pub struct ApiError(StatusCode, String);
+#[derive(Debug)]
+pub struct Error(pub StatusCode, pub Notice);
 
-impl ApiError {
-    pub fn new(status: StatusCode, why: impl Into<String>) -> Self {
-        Self(status, why.into())
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn bad(why: Notice) -> Self {
+        Self(StatusCode::BAD_REQUEST, why)
     }
 
-    pub fn refused(refusal: &Refusal, lang: Lang) -> Self {
+    /// Also for what is someone else's, so that the answer does not tell whether it exists.
+    pub fn missing(why: Notice) -> Self {
+        Self(StatusCode::NOT_FOUND, why)
+    }
+
+    pub fn conflict(why: Notice) -> Self {
+        Self(StatusCode::CONFLICT, why)
+    }
+
+    pub fn forbidden(why: Notice) -> Self {
+        Self(StatusCode::FORBIDDEN, why)
+    }
+
+    pub fn for_admins() -> Self {
+        Self::forbidden(notice!("This is only for admins.", "これは管理者専用です。"))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::Empty | Refusal::BadId | Refusal::NotTheirs => StatusCode::BAD_REQUEST,
             Refusal::TooLarge | Refusal::TooManyImages => StatusCode::PAYLOAD_TOO_LARGE,
             Refusal::Throttled => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::new(status, refusal.notice().text(lang))
+        Self(status, refusal.notice())
     }
 }
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
+impl From<Denied> for Error {
+    fn from(denied: Denied) -> Self {
+        let status = match denied {
+            Denied::Wrong(_) => StatusCode::BAD_REQUEST,
+            Denied::Unproven(_) => StatusCode::UNAUTHORIZED,
+            Denied::TooManyAttempts(_) => StatusCode::TOO_MANY_REQUESTS,
+            Denied::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, denied.notice())
     }
 }
 
-impl From<StoreError> for ApiError {
-    fn from(error: StoreError) -> Self {
-        tracing::error!("a request failed in the database: {error}");
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("The database failed: {error}."))
-    }
-}
-
-impl From<BytesRejection> for ApiError {
-    fn from(rejection: BytesRejection) -> Self {
-        match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                let (body, text) = (crate::MAX_BODY_BYTES, banto_runtime::MAX_TEXT_BYTES);
-                Self::new(
-                    rejection.status(),
-                    format!("The limits are {body} bytes for a body and {text} for its text."),
-                )
-            }
-            status => Self::new(status, rejection.body_text()),
+impl From<Refused> for Error {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Wrong(why) => Self::bad(why),
+            Refused::Storage(error) => error.into(),
         }
     }
 }
 
-impl From<PathRejection> for ApiError {
-    fn from(rejection: PathRejection) -> Self {
-        Self::new(rejection.status(), rejection.body_text())
-    }
-}
-
-impl From<QueryRejection> for ApiError {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::new(rejection.status(), rejection.body_text())
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        tracing::error!("a request failed in the database: {error}");
+        Denied::from(error).into()
     }
 }

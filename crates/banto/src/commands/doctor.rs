@@ -73,6 +73,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
 
     add_tools(&mut findings).await?;
     add_jobs(&mut findings).await?;
+    add_accounts(&mut findings).await?;
     add_platforms(&mut findings, None).await?;
     if config.tasks.has_forges() {
         let checked = super::with_services(config, async |services| Ok(services.tasks.check().await)).await;
@@ -122,6 +123,17 @@ async fn add_jobs(findings: &mut Findings<'_>) -> Result<(), Fault> {
     // A fault in the database or the network settings is reported with those.
     let found = super::with_services(findings.config, async |services| Ok(services.jobs.check().await?)).await;
     found.unwrap_or_default().into_iter().try_for_each(|finding| findings.add("jobs", finding))
+}
+
+async fn add_accounts(findings: &mut Findings<'_>) -> Result<(), Fault> {
+    let config = findings.config;
+    let check = async |store: &_| {
+        let accounts = app::accounts(config, store, &ModelChoice::none(config)?);
+        Ok((accounts.check_directory().await, accounts.check_keys().await.unwrap_or_default()))
+    };
+    let (directory, keys) = super::with_store(config, check).await.unwrap_or_default();
+    directory.into_iter().try_for_each(|finding| findings.add("directory", finding))?;
+    keys.into_iter().try_for_each(|finding| findings.add("keys", finding))
 }
 
 async fn add_platforms(findings: &mut Findings<'_>, only: Option<&str>) -> Result<(), Fault> {

@@ -29,7 +29,12 @@ pub async fn run(config: &Config, store: &Store, options: &Logs) -> Result<(), F
     let conversation = options.conversation.clone().map(ConversationId::new);
     let latest = async |limit| {
         store
-            .runs(&RunFilter { conversation: conversation.clone(), status: None, with_upkeep: options.all, limit })
+            .runs(&RunFilter {
+                conversation: conversation.clone(),
+                with_upkeep: options.all,
+                limit,
+                ..RunFilter::default()
+            })
             .await
     };
     let first = latest(options.limit.saturating_add(WINDOW)).await?;

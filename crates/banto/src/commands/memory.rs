@@ -126,7 +126,7 @@ pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Re
         MemoryCommand::Forget { person: Some(person), .. } => super::people::forget(config, memory, &person).await,
         MemoryCommand::Forget { ids, .. } => forget(memory, ids).await,
         MemoryCommand::History { limit, format } => {
-            let revisions = memory.store.revisions(&Reader::of_everything(), limit).await?;
+            let revisions = memory.store.revisions(&Reader::of_everything(), None, limit).await?;
             let lines = Vec::from_iter(revisions.iter().map(|revision| describe(config, revision)));
             Ok(if format.json { print_json(&revisions) } else { print(&lines.join("\n")) }?)
         }

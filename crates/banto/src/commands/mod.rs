@@ -17,12 +17,14 @@ mod serve;
 mod skills;
 mod tasks;
 mod usage;
+mod users;
 
 use banto_store::Store;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
 pub use tasks::TasksCommand;
+pub use users::UsersCommand;
 
 use crate::app::{Services, open_store};
 use crate::cli::{Chat, Cli, Command};
@@ -58,6 +60,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Schedule(command) => schedule::run(&config, command).await,
         Command::Tasks(command) => tasks::run(&config, command).await,
         Command::Skills(command) => skills::run(&config, command),
+        Command::Users(command) => with_store(&config, async |store| users::run(&config, store, command).await).await,
         Command::Usage(usage) => with_store(&config, async |store| usage::run(&config, store, &usage).await).await,
     }
 }

@@ -19,7 +19,13 @@ pub async fn run(config: &Config, store: &Store, command: Runs) -> Result<(), Fa
             let status = status.and_then(|name| serde_json::from_value(name.into()).ok());
             let mut reports = Vec::new();
             for run in store
-                .runs(&RunFilter { conversation: conversation.map(ConversationId::new), status, with_upkeep, limit })
+                .runs(&RunFilter {
+                    conversation: conversation.map(ConversationId::new),
+                    status,
+                    with_upkeep,
+                    limit,
+                    ..RunFilter::default()
+                })
                 .await?
             {
                 reports.push(RunReport::load(store, run).await?);

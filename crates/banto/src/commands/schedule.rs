@@ -182,7 +182,10 @@ impl Add {
         let done = jobs.perform(&Request::Add(draft), &Asker::operator()).await.map_err(|why| refused(config, why))?;
         if self.format.json {
             return Ok(print_json(
-                &jobs.job(&done.job.unwrap_or_default()).await.map_err(|why| refused(config, why))?,
+                &jobs
+                    .job(&done.job.unwrap_or_default(), &Asker::operator())
+                    .await
+                    .map_err(|why| refused(config, why))?,
             )?);
         }
         print(&done.answer)?;
@@ -195,7 +198,9 @@ impl Add {
 }
 
 async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Fault> {
-    let job = with_jobs(config, async |jobs| jobs.job(name).await.map_err(|why| refused(config, why))).await?;
+    let job =
+        with_jobs(config, async |jobs| jobs.job(name, &Asker::operator()).await.map_err(|why| refused(config, why)))
+            .await?;
     let models = match job.kind {
         Task::Reminder => ModelChoice::none(config)?,
         _ => ModelChoice::require(config).await?,
@@ -203,7 +208,11 @@ async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Faul
     let app = App::start(config, models, Scope::Own).await?;
     let result = async {
         let (runtime, store) = (&app.runtime, app.runtime.store());
-        let run = app.jobs.run_by_hand(&job.name, runtime.owner()).await.map_err(|why| refused(config, why))?;
+        let run = app
+            .jobs
+            .run_by_hand(&job.name, &Asker::operator(), runtime.owner())
+            .await
+            .map_err(|why| refused(config, why))?;
         runtime.look_for_work();
         let ended = tokio::select! {
             ended = runtime.wait(&run.conversation, &run.id) => ended?,

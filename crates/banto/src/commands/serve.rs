@@ -1,11 +1,13 @@
 //! `banto serve`: the daemon.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use banto_chat::Service;
 use banto_core::notice;
 use banto_runtime::Scope;
+use banto_web::WebConfig;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,12 +45,26 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
     let (address, model) = (listener.local_addr()?, models.to_string());
     let app = App::start(&config, models, Scope::Everything).await?;
     tracing::info!(home = %config.home.0.display(), model, "started on {address}");
-    // Whoever started the daemon may have closed its stdout.
-    let _ =
-        terminal::print(&config.say(&notice!("Listening on http://{address}", "http://{address} で待ち受けています")));
+    let mut said = notice!("Listening on http://{address}", "http://{address} で待ち受けています");
+    let origin = config.web.origin(address);
+    if config.web.public_url.is_some() {
+        said = said.then(&notice!("The console is at {origin}", "コンソール: {origin}"));
+    }
+    // With an admin group, the directory says who the admins are.
+    if !config.accounts.has_admin_groups()
+        && let Ok(Some(secret)) = app.accounts.first_admin_link().await
+    {
+        let link = WebConfig::link(&origin, &secret, None);
+        said = said.then(&notice!(
+            "To make the console's first admin, open this link within a day. It works once:\n{link}",
+            "コンソールの最初の管理者を作るには、1 日以内にこのリンクを開いてください（1 回限り）:\n{link}"
+        ));
+    }
+    // In one write, so that whoever reads the first line has the rest. They may also have closed its stdout.
+    let _ = std::io::stdout().write_all(format!("{}\n", config.say(&said)).as_bytes());
 
     let webhooks = app.chat.as_ref().map(Service::webhooks).unwrap_or_default();
-    let router = banto_web::router(app.runtime.clone(), app.memory.clone(), token).merge(webhooks);
+    let router = banto_web::router(app.web(&config, token)).merge(webhooks);
     let router = router.merge(app.tasks.webhooks(&app.runtime));
     if config.tasks.has_forges() {
         // The scheduler's first poll is a whole interval away.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use banto_core::Lang;
 use banto_core::Status as RunStatus;
 use banto_core::text::preview;
 use banto_forge::{Status, Task, TaskView, Tasks};
@@ -116,7 +117,7 @@ async fn follow(config: &Config, app: &App, once: bool) -> Result<(), Fault> {
             if !ended.contains(&row.id) && shown.insert((row.id.clone(), row.status.clone())) {
                 let Some(task) = tasks.find(row.id.as_str()).await? else { continue };
                 has_failed |= task.status == Status::Failed;
-                let TaskView { item, status, pull_request, error, .. } = tasks.view(&task).await;
+                let TaskView { item, status, pull_request, error, .. } = tasks.view(&task, Lang::English).await;
                 let details = pull_request.into_iter().chain(error.map(|why| preview(&why, 300)));
                 print(&details.fold(format!("{item} {}", status.name()), |line, detail| format!("{line}  {detail}")))?;
             }
@@ -160,7 +161,7 @@ async fn manage(config: &Config, tasks: &Tasks, store: &Store, command: TasksCom
         TasksCommand::List { limit, format } => {
             let mut views = Vec::new();
             for task in tasks.load(TaskFilter::Latest(limit)).await? {
-                views.push(tasks.view(&task).await);
+                views.push(tasks.view(&task, Lang::English).await);
             }
             let row = |view: &TaskView| {
                 [
@@ -183,7 +184,7 @@ async fn manage(config: &Config, tasks: &Tasks, store: &Store, command: TasksCom
             Ok(print(&folder.to_string_lossy())?)
         }
         TasksCommand::Show { task, format, .. } => {
-            let view = tasks.view(&find(&task).await?).await;
+            let view = tasks.view(&find(&task).await?, Lang::English).await;
             Ok(if format.json { print_json(&view) } else { print(&show(config, &view)) }?)
         }
         TasksCommand::Pause { task: Some(task) } => {

@@ -18,9 +18,10 @@ pub async fn run(config: &Config, store: &Store, usage: &Usage) -> Result<(), Fa
         By::Day => (Grouping::Day, "DAY"),
         By::Model => (Grouping::Model, "MODEL"),
         By::Person => (Grouping::Person, "PERSON"),
+        By::Job => (Grouping::Work, "JOB"),
         By::Run => (Grouping::Run, "RUN"),
     };
-    let rows = store.usage(grouping, &since.to_string()).await?;
+    let rows = store.usage(grouping, &since.to_string(), None).await?;
     let spent = store.spent(&day_account(&today.to_string())).await?;
     let total = UsageRow { name: "total".into(), ..UsageRow::total(&rows) };
     let Budget { tokens, cost } = config.runtime.budgets.day;

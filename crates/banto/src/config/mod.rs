@@ -7,6 +7,7 @@ mod zone;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use banto_accounts::AccountsConfig;
 use banto_agent::AgentConfig;
 use banto_chat::ChatConfig;
 use banto_clis::ClisConfig;
@@ -43,6 +44,7 @@ pub struct Config {
     pub agent: AgentConfig,
     pub runtime: RuntimeConfig,
     pub web: WebConfig,
+    pub accounts: AccountsConfig,
     pub chat: ChatConfig,
     pub memory: MemoryConfig,
     pub schedule: ScheduleConfig,
@@ -75,6 +77,7 @@ impl Config {
         let agent = AgentConfig::read(&mut settings);
         let runtime = RuntimeConfig::read(&mut settings, models.model.as_ref().map(ToString::to_string).as_deref());
         let mut web = WebConfig::read(&mut settings);
+        let accounts = AccountsConfig::read(&mut settings);
         let chat = ChatConfig::read(&mut settings);
         let memory = MemoryConfig::read(&mut settings);
         let tasks = TasksConfig::read(&mut settings, &home.0);
@@ -106,6 +109,7 @@ impl Config {
             agent,
             runtime,
             web,
+            accounts,
             chat,
             memory,
             schedule,

@@ -8,6 +8,7 @@ mod switchboard;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use banto_accounts::Accounts;
 use banto_agent::{Agent, AgentConfig, Errands};
 use banto_chat::Chat;
 use banto_clis::Clis;
@@ -29,6 +30,7 @@ pub fn all(
     models: &ModelChoice,
     services: &Services,
     clis: &Arc<Clis>,
+    accounts: &Arc<Accounts>,
 ) -> HashMap<RunKind, Arc<dyn Engine>> {
     let cli = models.cli().and_then(|name| clis.engine(name, models.cli_model.clone()));
     // With only a CLI, what needs a plain model goes through that.
@@ -39,13 +41,12 @@ pub fn all(
     let (memory, keepers) = (&services.memory, config.models.evaluator_specs(&models.specs));
     let unthinking = keepers.iter().cloned().map(ModelSpec::without_thinking).collect();
     let main = agent(config, connect(models.specs.clone()), services);
-    let board = Arc::new(Switchboard::new(config, models, main.clone(), clis));
+    let board = Arc::new(Switchboard::new(config, models, main.clone(), clis, accounts));
     let heartbeat: Arc<dyn Engine> = match cli.is_some() && config.models.heartbeat_specs(&[]).is_empty() {
         true => board.clone(),
         false => Arc::new(Agent { model: connect(config.models.heartbeat_specs(&models.specs)), ..main.clone() }),
     };
-    let for_tasks = board.clone();
-    let tasks = services.tasks.engines(Box::new(move |run| for_tasks.agent(&run.picks, &run.person)));
+    let tasks = services.tasks.engines(board.clone());
     let engines: [(RunKind, Arc<dyn Engine>); 8] = [
         (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
         (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),

@@ -9,7 +9,7 @@ use banto_runtime::Command;
 use banto_sandbox::Sandbox;
 use banto_store::Store;
 
-use super::switchboard::{Switchboard, plain};
+use super::switchboard::Switchboard;
 use crate::config::{Backend, Config};
 
 const MAX_MODEL_BYTES: usize = 200;
@@ -33,7 +33,7 @@ impl Engine for PicksCommands {
                 Err(why) => Err(why.then(&notice!("Nothing was changed.", "変更していません。"))),
                 Ok(picks) => {
                     let stored = self.store.set_picks(&run.conversation, &picks).await;
-                    stored.map_err(|error| Halt::Failed(plain(&format!("{error}."))))?;
+                    stored.map_err(|error| Halt::Failed(Notice::plain(format!("{error}."))))?;
                     self.show(command, &picks)
                 }
             },
@@ -105,7 +105,7 @@ impl PicksCommands {
     }
 
     async fn diff(&self, picks: &Picks) -> Result<Notice, Notice> {
-        let folder = self.board.workspace.at(picks.project.as_deref()).map_err(|why| plain(&why))?;
+        let folder = self.board.workspace.at(picks.project.as_deref()).map_err(Notice::plain)?;
         let path = folder.root.display();
         let changes = folder.diff(&self.sandbox).await.map_err(|why| {
             let why = fenced(&why, "");
@@ -118,7 +118,7 @@ impl PicksCommands {
             ));
         }
         let (shown, rest) = changes.split_at(changes.floor_char_boundary(DIFF_BYTES));
-        let (shown, more) = (plain(&fenced(shown, "diff")), rest.lines().count());
+        let (shown, more) = (Notice::plain(&fenced(shown, "diff")), rest.lines().count());
         let cut = notice!(
             "And {more} more lines, which `git diff HEAD` shows in `{path}`.",
             "残り {more} 行は、`{path}` で `git diff HEAD` を実行すると見られます。"

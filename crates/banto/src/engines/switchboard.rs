@@ -1,14 +1,16 @@
-//! Gives each run the agent that its conversation has picked, or else the one from the settings.
+//! Gives each run the agent that its conversation has picked, or else its asker's own, or else the one from the settings.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use banto_accounts::{Accounts, Denied, Personal};
 use banto_agent::Agent;
 use banto_clis::{Clis, ClisConfig};
 use banto_core::settings::Value;
 use banto_core::text::tokens;
 use banto_core::{Engine, Halt, Host, Model, Notice, Outcome, Person, Picks, Run, notice};
+use banto_forge::AgentFor;
 use banto_models::{ModelName, ModelSpec, Models, ModelsConfig};
 use banto_runtime::lock;
 use banto_tools::Workspace;
@@ -28,12 +30,13 @@ pub struct Switchboard {
     main: Agent,
     models: ModelsConfig,
     clis: Arc<Clis>,
+    accounts: Arc<Accounts>,
     /// Kept, because each learns its server's ways.
     connected: Mutex<HashMap<String, Arc<Models>>>,
 }
 
 impl Switchboard {
-    pub fn new(config: &Config, choice: &ModelChoice, main: Agent, clis: &Arc<Clis>) -> Self {
+    pub fn new(config: &Config, choice: &ModelChoice, main: Agent, clis: &Arc<Clis>, accounts: &Arc<Accounts>) -> Self {
         let (choice, programs, models) = (choice.clone(), config.clis.clone(), config.models.clone());
         Self {
             choice,
@@ -42,6 +45,7 @@ impl Switchboard {
             main,
             models,
             clis: clis.clone(),
+            accounts: accounts.clone(),
             connected: Mutex::default(),
         }
     }
@@ -97,10 +101,11 @@ impl Switchboard {
             }
             (Backend::LocalLlm, Some(id)) => {
                 agent.model = self.connect(&backend, vec![self.models.local.spec(&id)]);
-                agent.prompt.extra = self.instructions(picks, person).map_err(|why| Halt::Failed(plain(&why)))?;
+                agent.prompt.extra =
+                    self.instructions(picks, person).map_err(|why| Halt::Failed(Notice::plain(why)))?;
             }
             (Backend::Native, Some(name)) => {
-                let name = ModelName::parse(&name).map_err(|why| Halt::Failed(plain(&format!("{why}."))))?;
+                let name = ModelName::parse(&name).map_err(|why| Halt::Failed(Notice::plain(format!("{why}."))))?;
                 if self.choice.backend == Backend::LocalLlm
                     || self.choice.specs.first().is_none_or(|main| main.name != name)
                 {
@@ -113,7 +118,7 @@ impl Switchboard {
 
     /// A CLI reads its folder without asking.
     fn check_folder(&self, name: &str, picks: &Picks) -> Result<(), Notice> {
-        let folder = self.workspace.at(picks.project.as_deref()).map_err(|why| plain(&why))?;
+        let folder = self.workspace.at(picks.project.as_deref()).map_err(Notice::plain)?;
         match folder.contains_home() {
             true => Err(notice!(
                 "The workspace contains banto's home, which cannot be hidden from {name}. Set WORKSPACE_PATH or DATA_DIR to another folder.",
@@ -143,21 +148,36 @@ impl Switchboard {
 }
 
 #[async_trait]
+impl AgentFor for Switchboard {
+    async fn agent_for(&self, run: &Run, host: &dyn Host) -> Result<Agent, Halt> {
+        let has_flag = run.input.insists_on.iter().any(|flag| flag.starts_with("--model "));
+        let picks =
+            if has_flag { &Picks { project: run.picks.project.clone(), ..Picks::default() } } else { &run.picks };
+        let is_picked = has_flag || picks.backend.is_some() || picks.model.is_some();
+        let Personal { model, prompt, warning } = match self.accounts.personal(&run.person.id, !is_picked).await {
+            Ok(personal) => personal,
+            Err(Denied::Unavailable(why)) => return Err(Halt::Outage(why)),
+            Err(denied) => return Err(Halt::Failed(denied.notice())),
+        };
+        if let Some(warning) = warning {
+            host.notify("personal-settings", warning).await?;
+        }
+        let mut agent = match model {
+            Some(model) => Agent { model, ..self.main.clone() },
+            None => self.agent(picks, &run.person)?,
+        };
+        agent.prompt.personal = prompt;
+        Ok(agent)
+    }
+}
+
+#[async_trait]
 impl Engine for Switchboard {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
-        let picks = match run.input.insists_on.iter().any(|flag| flag.starts_with("--model ")) {
-            true => &Picks { project: run.picks.project.clone(), ..Picks::default() },
-            false => &run.picks,
-        };
-        self.agent(picks, &run.person)?.run(run, host).await
+        self.agent_for(run, host).await?.run(run, host).await
     }
 
     fn abandon(&self, run: &Run) {
         self.clis.abandon(run);
     }
-}
-
-/// For a reason that has only one wording.
-pub fn plain(text: &str) -> Notice {
-    notice!("{text}", "{text}")
 }

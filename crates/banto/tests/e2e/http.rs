@@ -1,6 +1,6 @@
 //! `banto serve` and its routes.
 
-use banto_testkit::{Answer, FakeModel, Gate, TOKEN, assert_has, until};
+use banto_testkit::{Answer, FakeModel, Gate, assert_has, until};
 use serde_json::json;
 
 use crate::{banto_on, scripted};
@@ -24,32 +24,6 @@ async fn a_message_is_stored_answered_and_listed() {
     let run = daemon.run(first["run"].as_str().unwrap()).await;
     assert_eq!((&run["status"], &run["conversation"], model.count()), (&json!("done"), &json!("会話/1"), 2));
     assert_ne!(daemon.post("other", json!({"text": "One", "id": "m1"})).await.1, first);
-}
-
-#[tokio::test]
-async fn only_the_health_routes_are_open() {
-    let model = FakeModel::echo();
-    let banto = banto_on(&model);
-    let daemon = banto.serve().await;
-    let messages = "/api/v1/conversations/c/messages";
-    let routes = [
-        ("POST", messages),
-        ("GET", messages),
-        ("GET", "/api/v1/runs/x"),
-        ("POST", "/api/v1/runs/x/cancel"),
-        ("GET", "/api/v1/approvals"),
-        ("POST", "/api/v1/approvals/x"),
-        ("DELETE", "/api/v1/approvals/x"),
-        ("GET", "/x"),
-    ];
-    for (method, path) in routes {
-        for header in ["", "Bearer wrong", "Bearer ", TOKEN, &format!("Basic {TOKEN}")] {
-            let request = daemon.request(method, path).header("authorization", header).body(r#"{"text": "Hi"}"#);
-            assert_eq!(request.send().await.unwrap().status(), 401, "{method} {path} with {header:?}");
-        }
-    }
-    assert_eq!(daemon.request("HEAD", "/health").send().await.unwrap().status(), 200);
-    assert!(daemon.origin.starts_with("http://127.0.0.1:") && daemon.messages("c").await.is_empty());
 }
 
 #[tokio::test]
@@ -85,6 +59,12 @@ async fn bad_requests_get_a_cause() {
         ("POST", messages, text(0), 400, "empty"),
         ("POST", messages, text(256 * 1024 + 1), 413, "262144 bytes"),
         ("POST", messages, text(2 << 20), 413, "262144"),
+        ("POST", messages, text(24 << 20), 413, "25165824 bytes"),
+        ("POST", "/api/v1/schedules", text(2 << 20), 413, "2097152 bytes"),
+        ("POST", "/api/v1/users", r#"{"name": "x"}"#.into(), 400, "unknown field `name`"),
+        ("GET", "/api/v1/runs?status=late", String::new(), 400, "queued, running"),
+        ("GET", "/api/v1/runs/%FF", String::new(), 400, "UTF-8"),
+        ("GET", "/nowhere", String::new(), 404, "no such route"),
         ("POST", "/api/v1/conversations/c/messages?wait=soon", text(1), 400, "true or false"),
         ("POST", "/api/v1/conversations/a%0Ab/messages", text(1), 400, "control characters"),
         ("GET", "/api/v1/runs/nope", String::new(), 404, "no run"),

@@ -4,13 +4,14 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 #[test]
 fn crates_depend_only_on_lower_layers() {
-    let layers: [&[&str]; 6] = [
+    let layers: [&[&str]; 7] = [
         &["core"],
         &["net"],
         &["store", "models", "sandbox"],
-        &["agent", "tools", "memory", "clis"],
+        &["agent", "tools", "memory", "clis", "accounts"],
         &["runtime"],
-        &["web", "chat", "schedule", "forge"],
+        &["chat", "schedule", "forge"],
+        &["web"],
     ];
     let layer_of = |name: &str| layers.iter().position(|layer| layer.contains(&name)).unwrap();
     for folder in std::fs::read_dir(format!("{ROOT}/crates")).unwrap().map(Result::unwrap) {

@@ -6,6 +6,7 @@ mod approvals;
 mod budgets;
 mod chat;
 mod compaction;
+mod console;
 mod crashes;
 mod engines;
 mod files;

@@ -294,6 +294,7 @@ fn agent(home: &TempDir, tool: &Arc<Counted>) -> Agent {
         prompt: Prompt {
             role: None,
             extra: Vec::new(),
+            personal: None,
             home: home.path().into(),
             zone: TimeZone::UTC,
             redactor: Redactor::default(),

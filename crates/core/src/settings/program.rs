@@ -11,8 +11,8 @@ impl Settings {
         [self.words(section.child("command")), self.words(section.child("args"))].concat()
     }
 
-    /// Shell commands: a list, or one text, which is never split.
-    pub fn scripts(&mut self, key: Key) -> Vec<String> {
+    /// For items that have commas in them, such as shell commands: a list, or one text, which is never split.
+    pub fn unsplit_list(&mut self, key: Key) -> Vec<String> {
         let items = self.children(&key);
         let listed = Vec::from_iter(items.iter().filter_map(|index| self.optional(key.child(index))));
         let key = if items.is_empty() { key } else { Key { path: Vec::new(), ..key } };

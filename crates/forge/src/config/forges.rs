@@ -156,7 +156,7 @@ impl Watched {
         if settings.is_set(&item) {
             return settings.optional(item).map(|Repo(name)| Self { name, checks: Vec::new(), setup: Vec::new() });
         }
-        let (checks, setup) = (settings.scripts(item.child("checks")), settings.scripts(item.child("setup")));
+        let (checks, setup) = (settings.unsplit_list(item.child("checks")), settings.unsplit_list(item.child("setup")));
         if !settings.is_set(&item.child("name")) {
             settings.reject(&item, "give it a `name`, such as acme/shop");
         }

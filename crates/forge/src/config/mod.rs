@@ -26,7 +26,7 @@ pub struct TasksConfig {
     pub(crate) concurrency: usize,
     pub(crate) budget: Amount,
     pub(crate) time_budget: Duration,
-    pub(crate) max_calls: u64,
+    pub max_calls: u64,
     pub(crate) max_repairs: u64,
     pub(crate) max_ci_fixes: u64,
     pub(crate) ci_timeout: Duration,

@@ -71,8 +71,8 @@ impl WorkshopConfig {
             depth: settings.get(at("clone.shallow", &[]), true).then_some(depth),
             has_editor: settings.get(key("text_editor_mcp.enabled", &["TEXT_EDITOR_MCP_ENABLED"]), true),
             variables: variables(settings, forges),
-            checks: settings.scripts(key("tasks.checks", &["TASK_CHECKS"])),
-            setup: settings.scripts(key("tasks.setup", &["TASK_SETUP"])),
+            checks: settings.unsplit_list(key("tasks.checks", &["TASK_CHECKS"])),
+            setup: settings.unsplit_list(key("tasks.setup", &["TASK_SETUP"])),
         };
         if config.cpus <= 0.0 {
             settings.reject(&cpus, "give a number of cores above 0, such as 2");

@@ -6,6 +6,7 @@ use banto_core::{
     Amount, Audience, ConversationId, Input, Lane, NewRun, Person, PersonId, Place, Role, RunId, RunKind,
 };
 use banto_store::{StoreError, TaskRow};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::forges::{Item, Spot, User};
@@ -15,7 +16,7 @@ pub use progress::{PlanStep, Proof, Ran, StepState};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: RunId,
-    pub(crate) run: RunId,
+    pub run: RunId,
     pub(crate) step: i64,
     pub(crate) created_at: i64,
     pub ended_at: Option<i64>,
@@ -25,7 +26,7 @@ pub struct Task {
     pub(crate) reason: Reason,
     pub(crate) starter: User,
     /// Who pays for it.
-    pub(crate) person: PersonId,
+    pub person: PersonId,
     pub(crate) chat: Option<Chat>,
     pub(crate) pull: Option<PullLink>,
     pub(crate) branch: Option<Branch>,
@@ -56,8 +57,9 @@ pub(crate) enum Reason {
     Ci,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "TaskStatus")]
 pub enum Status {
     Queued,
     Running,

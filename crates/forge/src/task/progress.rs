@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::forges::Spot;
@@ -58,13 +59,13 @@ pub(crate) struct Thread {
     pub reply: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlanStep {
     pub text: String,
     pub state: StepState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepState {
     Open,
@@ -90,7 +91,7 @@ pub(crate) struct Counts {
 }
 
 /// What banto itself ran on one commit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Proof {
     pub commit: String,
     pub checks: Vec<Ran>,
@@ -104,7 +105,7 @@ pub struct Proof {
     pub(crate) tests_alone: TestsAlone,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Ran {
     pub command: String,
     /// `None` if it was ended, at its deadline or for printing too much.
@@ -114,7 +115,7 @@ pub struct Ran {
 }
 
 /// What the checks do with only the change's test files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TestsAlone {
     NotTried,

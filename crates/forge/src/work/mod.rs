@@ -42,17 +42,20 @@ const OUTAGE_WAIT: Duration = Duration::from_secs(30);
 const OUTAGE_PATIENCE_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// The agent, on whichever engine the run is to have.
-pub type AgentFor = Box<dyn Fn(&Run) -> Result<Agent, Halt> + Send + Sync>;
+#[async_trait]
+pub trait AgentFor: Send + Sync {
+    async fn agent_for(&self, run: &Run, host: &dyn Host) -> Result<Agent, Halt>;
+}
 
 struct TaskEngine {
     tasks: Arc<Tasks>,
-    agent: AgentFor,
+    agent: Arc<dyn AgentFor>,
 }
 
 struct Work<'a> {
     tasks: &'a Arc<Tasks>,
     site: &'a Arc<Site>,
-    agent: &'a AgentFor,
+    agent: &'a dyn AgentFor,
     run: &'a Run,
     host: &'a dyn Host,
     lookout: &'a Lookout<'a>,
@@ -76,7 +79,7 @@ enum Next {
 type Outcomes<T = Next> = Result<T, Trouble>;
 
 impl Tasks {
-    pub fn engines(self: &Arc<Self>, agent: AgentFor) -> [(RunKind, Arc<dyn Engine>); 2] {
+    pub fn engines(self: &Arc<Self>, agent: Arc<dyn AgentFor>) -> [(RunKind, Arc<dyn Engine>); 2] {
         [(RunKind::task(), Arc::new(TaskEngine { tasks: self.clone(), agent })), (RunKind::poll(), self.clone())]
     }
 }
@@ -98,7 +101,7 @@ impl Engine for TaskEngine {
         let checkout = Arc::new(Checkout::new(tasks, site, &task, site.config.bot_name.as_deref().unwrap_or("banto")));
         checkout.break_locks();
         let lookout = &Lookout::new(tasks, site, &task);
-        let (agent, workshop, slot, to_tell) = (&self.agent, None, None, Vec::new());
+        let (agent, workshop, slot, to_tell) = (self.agent.as_ref(), None, None, Vec::new());
         Box::pin(Work { tasks, site, agent, run, host, lookout, task, checkout, workshop, slot, to_tell }.finish())
             .await
     }

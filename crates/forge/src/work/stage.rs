@@ -83,7 +83,7 @@ impl Work<'_> {
 
     /// Neither the persona nor memory belongs in a repository. Also returns the names of the tools.
     async fn agent(&mut self, run: &Run) -> Outcomes<(Agent, Vec<String>)> {
-        let (usual, workshop) = ((self.agent)(run)?, self.workshop().await?);
+        let (usual, workshop) = (self.agent.agent_for(run, self.host).await?, self.workshop().await?);
         let (tools, names) = self.toolbox(&workshop);
         let agent = Agent {
             config: AgentConfig { max_steps: self.tasks.config.max_calls + 1, skip_permissions: false, ..usual.config },

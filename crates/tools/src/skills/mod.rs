@@ -31,7 +31,7 @@ pub struct Skill {
 }
 
 impl Skill {
-    fn is_for(&self, person: &Person) -> bool {
+    pub fn is_for(&self, person: &Person) -> bool {
         self.is_shared || person.is_trusted()
     }
 }

@@ -9,11 +9,11 @@ use banto_core::notice;
 use banto_core::settings::{Source, Value};
 use banto_models::{ModelName, NO_KEY, Provider};
 use banto_net::BaseUrl;
+use banto_store::files::replace_private;
 
 use crate::cli::Init;
 use crate::config::{self, Config, dotenv};
 use crate::fault::Fault;
-use crate::home::replace_private;
 use crate::terminal;
 pub use questions::confirm;
 use questions::{ask, ask_secret};

@@ -1,6 +1,7 @@
 //! Coding tasks, on a real Gitea and on fakes of GitHub and GitLab.
 
 mod commands;
+mod console;
 mod forges;
 mod merging;
 mod planning;

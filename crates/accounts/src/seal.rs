@@ -1,0 +1,137 @@
+//! Users' model keys at rest: AES-256-GCM, under `ENCRYPTION_KEY` or the first line of the key file.
+
+use std::io::{ErrorKind, Write};
+
+use banto_core::{Finding, Notice, PersonId, Secret, notice, text};
+use banto_store::User;
+use banto_store::files::{private_file, replace_private};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hkdf::{HKDF_SHA256, Salt};
+
+use crate::{Accounts, Denied, Result, random, random_secret};
+
+/// After it, in base64: the nonce, the ciphertext and the tag.
+const FORMAT: &str = "v1:";
+
+impl Accounts {
+    /// It opens only for the same person, so a sealed key cannot be moved to another user's row.
+    pub(crate) fn seal(&self, person: &PersonId, secret: &Secret) -> std::result::Result<String, Notice> {
+        if self.keys()?.is_empty() {
+            self.make_key_file()?;
+        }
+        let (nonce, mut bytes) = (random::<NONCE_LEN>()?, secret.expose().as_bytes().to_vec());
+        let sealed = self.keys()?.first().and_then(cipher).and_then(|key| {
+            key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(person.as_str()), &mut bytes)
+                .ok()
+        });
+        sealed.ok_or_else(|| self.unusable("it is empty"))?;
+        Ok(format!("{FORMAT}{}", BASE64_STANDARD.encode([&nonce[..], &bytes].concat())))
+    }
+
+    /// `None` if the user has no key.
+    pub fn key_of(&self, user: &User) -> std::result::Result<Option<Secret>, Notice> {
+        let Some(sealed) = &user.preferences.sealed_key else { return Ok(None) };
+        let keys = [self.keys()?, Vec::from_iter(self.config.old_encryption_key.clone())].concat();
+        let name = &user.username;
+        keys.iter().find_map(|key| open(key, &user.person, sealed)).map(Some).ok_or_else(|| {
+            notice!(
+                "The model key of {name} cannot be decrypted, because the encryption key has changed. Enter it again under Settings in the console, or have the operator set OLD_ENCRYPTION_KEY.",
+                "暗号鍵が変わったため、{name} のモデルのキーを復号できません。コンソールの「設定」で入力し直すか、運用者に OLD_ENCRYPTION_KEY を設定してもらってください。"
+            )
+        })
+    }
+
+    /// Seals every key anew: under `ENCRYPTION_KEY`, or else under a new key in the key file. Returns how many there were.
+    pub async fn rotate_key(&self) -> Result<usize> {
+        let (store, path) = (&self.parts.store, &self.parts.key_file);
+        // While any key cannot be opened, nothing is changed.
+        for user in store.users().await? {
+            self.key_of(&user).map_err(Denied::Wrong)?;
+        }
+        let write = |keys: &[Secret]| {
+            let lines = String::from_iter(keys.iter().map(|key| format!("{}\n", key.expose())));
+            replace_private(path, &lines).map_err(|error| Denied::Unavailable(self.unusable(error)))
+        };
+        let fresh =
+            self.config.encryption_key.is_none().then(random_secret).transpose().map_err(Denied::Unavailable)?;
+        if let Some(fresh) = &fresh {
+            // The old keys stay until nothing needs them, so a rotation that is cut off can be run again.
+            write(&[vec![fresh.clone()], self.keys().map_err(Denied::Unavailable)?].concat())?;
+        }
+        let mut count = 0;
+        for user in store.users().await? {
+            let mut resealed = Ok(None);
+            let reseal = |user: &mut User| {
+                resealed = self.key_of(user).and_then(|key| key.map(|key| self.seal(&user.person, &key)).transpose());
+                if let Ok(sealed) = &resealed {
+                    user.preferences.sealed_key.clone_from(sealed);
+                }
+            };
+            store.change_user(&user.person, reseal).await?;
+            count += usize::from(resealed.map_err(Denied::Unavailable)?.is_some());
+        }
+        store.scrub().await?;
+        fresh.map_or(Ok(()), |fresh| write(&[fresh])).map(|()| count)
+    }
+
+    /// For `banto doctor`.
+    pub async fn check_keys(&self) -> Result<Vec<Finding>> {
+        let users = self.parts.store.users().await?;
+        Ok(users.iter().filter_map(|user| self.key_of(user).err()).map(|why| Finding::Bad(why.english)).collect())
+    }
+
+    /// The one that seals comes first. The file is read each time, since another process may have rotated it.
+    fn keys(&self) -> std::result::Result<Vec<Secret>, Notice> {
+        let lines = match std::fs::read(&self.parts.key_file) {
+            Ok(bytes) => text::decode(&bytes).ok_or_else(|| self.unusable("it is not text"))?,
+            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+            Err(error) => return Err(self.unusable(error)),
+        };
+        Ok(self.config.encryption_key.iter().cloned().chain(lines.split_whitespace().map(Secret::new)).collect())
+    }
+
+    /// Appends, so that of two processes that make it at once, neither takes the other's key away.
+    fn make_key_file(&self) -> std::result::Result<(), Notice> {
+        let (path, line) = (&self.parts.key_file, format!("{}\n", random_secret()?.expose()));
+        let made = private_file().create(true).append(true).open(path).and_then(|mut file| {
+            file.write_all(line.as_bytes())?;
+            file.sync_all()?;
+            path.parent().map_or(Ok(()), |folder| std::fs::File::open(folder)?.sync_all())
+        });
+        made.map_err(|error| self.unusable(error))
+    }
+
+    fn unusable(&self, why: impl std::fmt::Display) -> Notice {
+        let path = self.parts.key_file.display();
+        notice!("{path} cannot be used: {why}.", "{path} を使えません: {why}。")
+    }
+}
+
+fn cipher(key: &Secret) -> Option<LessSafeKey> {
+    let extracted = Salt::new(HKDF_SHA256, b"banto").extract(key.expose().as_bytes());
+    Some(LessSafeKey::new(UnboundKey::from(extracted.expand(&[b"model keys"], &AES_256_GCM).ok()?)))
+}
+
+fn open(key: &Secret, person: &PersonId, sealed: &str) -> Option<Secret> {
+    let mut bytes = BASE64_STANDARD.decode(sealed.strip_prefix(FORMAT)?).ok()?;
+    let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+    let plain =
+        cipher(key)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(person.as_str()), rest).ok()?;
+    Some(Secret::new(std::str::from_utf8(plain).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The value was made with Python's `cryptography`, so it also pins the stored format.
+    #[test]
+    fn a_sealed_key_opens_only_with_its_key_and_for_its_person() {
+        let sealed = "v1:AAECAwQFBgcICQoLpF2o9v1izdAln365Ox1umnripiPy9hTB4Lw=";
+        let open = |key, person| open(&Secret::new(key), &PersonId::new(person), sealed);
+        assert_eq!(open("sixteen-or-more-characters", "console:alice"), Some(Secret::new("sk-made-up")));
+        assert_eq!(open("sixteen-or-more-characters", "console:bob"), None);
+        assert_eq!(open("sixteen-or-more-characterz", "console:alice"), None);
+    }
+}

@@ -1,0 +1,133 @@
+//! Signing in against Samba as a domain controller, which `scripts/test` fills. alice is in Leads, which is in Admins.
+//! bob, dave and the disabled erin are in Staff, and carol is in no group.
+
+use super::*;
+
+const USERS: &str = "CN=Users,DC=example,DC=test";
+
+/// The server's address, and its CA's file.
+fn server() -> (String, String) {
+    let given = std::env::var("BANTO_TEST_SAMBA").unwrap();
+    given.split_once(' ').map(|(host, ca)| (host.into(), ca.into())).unwrap()
+}
+
+fn configure(banto: &Banto, server_keys: &str, more: &str) {
+    let host = server().0;
+    let directory = format!(
+        "active_directory:\n  server: {{host: {host}, {server_keys}}}\n  bind: {{dn: \"CN=carol,{USERS}\"}}\n  \
+         user_search: {{base_dn: \"DC=example,DC=test\"}}\n  {more}\n"
+    );
+    banto.write("config.yaml", format!("{QUICK_HASHES}{directory}"));
+}
+
+fn in_domain(model: &FakeModel, more: &str) -> Banto {
+    let (host, ca) = server();
+    let banto = banto_on(model).env("AD_BIND_PASSWORD", PASSWORD).env("SSL_CERT_FILE", &ca).env("NO_PROXY", &host);
+    configure(&banto, "use_ssl: true", more);
+    banto
+}
+
+fn groups() -> String {
+    format!("groups:\n    allowed: CN=Staff,{USERS}\n    admin:\n      - CN=Admins,{USERS}")
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_groups_say_who_gets_in_and_who_is_admin() {
+    let model = FakeModel::echo();
+    let banto = in_domain(&model, &groups());
+    assert_has(&banto.run(&["doctor"]).await.stdout, &["ok    directory"]);
+    let daemon = banto.serve().await;
+    let (alice, bob) = (daemon.sign_in("Alice", PASSWORD).await, daemon.sign_in("bob", PASSWORD).await);
+    let (me, is_admin) = (alice.get("me").await, bob.get("me").await["admin"].clone());
+    assert_eq!(
+        (&me["admin"], text(&me, "display_name"), text(&me, "email"), is_admin),
+        (&json!(true), "Alice 有栖川", "alice@example.test", json!(false))
+    );
+    assert_eq!((&bob.ask("c", "Hi").await["reply"], &daemon.link), (&json!("re: Hi"), &None));
+
+    let refused = [
+        ("bob", "wrong"),
+        ("bob", ""),
+        ("carol", PASSWORD),
+        ("erin", PASSWORD),
+        ("ali*", PASSWORD),
+        ("bob)(cn=bob", PASSWORD),
+        ("\\62ob", PASSWORD),
+        ("", ""),
+    ];
+    for (name, password) in refused {
+        assert_eq!(daemon.try_sign_in(name, password).await, 401, "{name}");
+    }
+    assert_eq!(each(&alice.get("users").await["users"], "username"), ["alice", "bob"]);
+    for change in [json!({"admin": true}), json!({"password": PASSWORD})] {
+        assert_has(&alice.refused("PATCH", "users/bob", change, 400).await, &["come from the directory"]);
+    }
+    alice.ok("PATCH", "users/bob", json!({"active": false})).await;
+    assert_eq!(daemon.try_sign_in("bob", PASSWORD).await, 401);
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_is_used_only_over_verified_tls_unless_told_otherwise() {
+    let model = FakeModel::echo();
+    let cases = [
+        ("use_ssl: false", "", "", 303, "ok    directory"),
+        ("use_ssl: false, allow_plaintext: true", "SSL_CERT_FILE", "", 303, "unencrypted"),
+        ("use_ssl: true", "SSL_CERT_FILE", "", 503, "set SSL_CERT_FILE"),
+        ("use_ssl: false", "SSL_CERT_FILE", "", 503, "set SSL_CERT_FILE"),
+        ("use_ssl: true", "AD_BIND_PASSWORD", "wrong", 503, "refused the service account"),
+        ("use_ssl: true", "NO_PROXY", "", 503, "HTTPS_PROXY did not connect"),
+    ];
+    for (server_keys, variable, value, status, finding) in cases {
+        let banto = in_domain(&model, "").env(if variable.is_empty() { "UNUSED" } else { variable }, value);
+        configure(&banto, server_keys, "");
+        assert_has(&banto.run(&["doctor"]).await.stdout, &[finding]);
+        assert_eq!(banto.serve().await.try_sign_in("bob", PASSWORD).await, status, "{server_keys} {variable}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_cannot_sign_anyone_in_as_a_local_user() {
+    let model = FakeModel::echo();
+    let banto = in_domain(&model, "");
+    let config = banto.read("config.yaml").replace("{base_dn", "{filter: \"(userPrincipalName={username})\", base_dn");
+    banto.write("config.yaml", config);
+    banto.run(&["users", "add", "bob", "--admin"]).await.ok();
+    banto.run(&["users", "add", "alice", "--admin", "--directory"]).await.ok();
+    let daemon = banto.serve().await;
+    assert_eq!(
+        (daemon.try_sign_in("bob", PASSWORD).await, daemon.try_sign_in("bob@example.test", PASSWORD).await),
+        (401, 401)
+    );
+    assert_eq!(daemon.sign_in("alice@example.test", PASSWORD).await.get("me").await["admin"], true);
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_is_asked_again_so_that_leaving_a_group_ends_a_session_and_an_outage_does_not() {
+    let model = FakeModel::echo();
+    let more = format!("recheck: 0.001\n  {}", groups());
+    let banto = in_domain(&model, &more);
+    let daemon = banto.serve().await;
+    let (dave, bob) = (daemon.sign_in("dave", PASSWORD).await, daemon.sign_in("bob", PASSWORD).await.cookie);
+    let (connection, mut ldap) = ldap3::LdapConnAsync::new(&format!("ldap://{}", server().0)).await.unwrap();
+    tokio::spawn(connection.drive());
+    ldap.simple_bind("Administrator@example.test", PASSWORD).await.unwrap().success().unwrap();
+    let (staff, member) = (format!("CN=Staff,{USERS}"), format!("CN=dave,{USERS}"));
+    ldap.modify(&staff, vec![ldap3::Mod::Delete("member", [member.as_str()].into())]).await.unwrap().success().unwrap();
+    let while_out = dave.call("GET", "me", NULL).await.0;
+    ldap.modify(&staff, vec![ldap3::Mod::Add("member", [member.as_str()].into())]).await.unwrap().success().unwrap();
+    assert_eq!((while_out, dave.call("GET", "me", NULL).await.0), (401, 401));
+    daemon.stop().await;
+
+    // The tests' proxy refuses every connection.
+    let banto = banto.without("NO_PROXY");
+    let daemon = banto.serve().await;
+    let status =
+        async || daemon.request("GET", "/api/v1/me").header("cookie", &bob).send().await.unwrap().status().as_u16();
+    assert_eq!((status().await, daemon.try_sign_in("bob", PASSWORD).await), (200, 503));
+    crate::storage::execute(&banto, "UPDATE users SET body = json_set(body, '$.login.directory.checked_at', 1)");
+    assert_eq!(status().await, 503);
+}
