@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use banto_core::{PersonId, Secret, notice, unique_id};
+use banto_core::{PersonId, Role, Secret, notice, unique_id};
 use banto_store::{Credential, CredentialKind, Login, User};
 use ring::digest::{SHA256, digest};
 
@@ -31,7 +31,7 @@ impl Accounts {
     pub async fn identify(&self, secret: &str, kind: CredentialKind) -> Result<Option<Signed>> {
         let store = &self.parts.store;
         let Some(credential) = store.credential(&fingerprint(secret), kind).await? else { return Ok(None) };
-        let Some(user) = store.user_for(&credential.person).await?.filter(|user| user.is_active) else {
+        let Some(user) = store.user_for(&credential.person).await?.filter(|user| user.role() != Role::Guest) else {
             return Ok(None);
         };
         Ok(self.still_admitted(user).await?.map(|user| Signed { user, credential }))

@@ -14,11 +14,14 @@ use crate::config::{DirectoryConfig, Transport};
 const IN_CHAIN: &str = "1.2.840.113556.1.4.1941";
 /// Active Directory's flags of an account, and the one that says it is disabled.
 const ACCOUNT_FLAGS: (&str, u32) = ("userAccountControl", 2);
+/// What names an entry for good, in Active Directory and in other servers.
+const IDS: [&str; 2] = ["objectGUID", "entryUUID"];
 const INVALID_CREDENTIALS: u32 = 49;
 
 /// Someone whom the directory has, and whom its groups let in.
 pub(crate) struct Entry {
     dn: String,
+    pub id: Option<String>,
     pub uid: String,
     pub email: Option<String>,
     pub display_name: Option<String>,
@@ -98,7 +101,10 @@ impl<'a> Directory<'a> {
         let uid = value(&config.uid)
             .ok_or_else(|| format!("{} has no {}; correct `attributes.uid`", found.dn, config.uid))?;
         let (email, display_name) = (value(&config.email), value(&config.display_name));
-        Ok(Some(Entry { dn: found.dn, uid, email, display_name, is_admin }))
+        let bytes =
+            |name: &&str| value(name).map(String::into_bytes).or_else(|| found.bin_attrs.get(*name)?.first().cloned());
+        let id = IDS.iter().find_map(bytes).map(|id| crate::hex(&id));
+        Ok(Some(Entry { id, dn: found.dn, uid, email, display_name, is_admin }))
     }
 
     /// `None` if there are no groups.
@@ -113,7 +119,7 @@ impl<'a> Directory<'a> {
 
     async fn search(&mut self, base: &str, scope: Scope, filter: &str) -> Result<Vec<SearchEntry>, String> {
         let DirectoryConfig { uid, email, display_name, operation_timeout, .. } = self.config;
-        let attributes = vec![uid.as_str(), email, display_name, ACCOUNT_FLAGS.0];
+        let attributes = vec![uid.as_str(), email, display_name, ACCOUNT_FLAGS.0, IDS[0], IDS[1]];
         let result = self.ldap.with_timeout(*operation_timeout).search(base, scope, filter, attributes).await;
         let (entries, _) =
             result.and_then(|result| result.success()).map_err(|error| failed(&format!("searching {base}"), &error))?;

@@ -34,6 +34,8 @@ pub struct Parts {
     pub net: NetConfig,
     /// With the main model that is in use, if there is one.
     pub models: ModelsConfig,
+    /// Whether the budgets know what a model costs.
+    pub has_price: Box<dyn Fn(&str) -> bool + Send + Sync>,
     /// Holds the encryption key, unless a setting does.
     pub key_file: PathBuf,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use banto_core::settings::Value;
-use banto_core::{Notice, PersonId, Secret, notice};
+use banto_core::{Notice, PersonId, Role, Run, RunKind, Secret, notice};
 use banto_models::{ModelSpec, Models, OwnModel};
 use banto_net::{BaseUrl, Client};
 use banto_store::{Allowance, Preferences, User};
@@ -47,7 +47,7 @@ impl Accounts {
         let wrong = |why: Notice| Err(Denied::Wrong(why));
         let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let (old, keeps_key, key) = (&user.preferences, settings.api_key.is_none(), given(settings.api_key));
-        let mut new = Preferences {
+        let new = Preferences {
             provider: given(settings.provider).map(|provider| provider.to_lowercase()),
             model: given(settings.model),
             base_url: given(settings.base_url)
@@ -80,45 +80,45 @@ impl Accounts {
             ));
         }
         new.model.as_ref().map(|model| parsed::<Secret>("model", model)).transpose()?;
-        if let Some(key) = key {
-            new.sealed_key = Some(self.seal(&user.person, &parsed("api_key", &key)?).map_err(Denied::Unavailable)?);
-        }
+        let key = key.map(|key| parsed::<Secret>("api_key", &key)).transpose()?;
         let changed = User { preferences: new, ..user.clone() };
         if let Some(own) = self.own_model(&changed).map_err(Denied::Wrong)? {
-            self.reach(&own, user.is_admin).await.map_err(Denied::Wrong)?;
+            self.reach(&OwnModel { api_key: key.clone().or(own.api_key), ..own }, user.is_admin)
+                .await
+                .map_err(Denied::Wrong)?;
         }
+        // The key is sealed, or kept as it is now, with other writers held off, so that a rotation cannot pass it by.
+        let (mut new, mut sealing) = (changed.preferences, Ok(()));
         let save = |user: &mut User| {
-            // A rotation may have sealed the kept key anew meanwhile.
-            let kept = user
-                .preferences
-                .sealed_key
-                .take()
-                .filter(|_| keeps_key && user.preferences.base_url == changed.preferences.base_url);
-            user.preferences =
-                Preferences { sealed_key: kept.or(changed.preferences.sealed_key), ..changed.preferences };
+            let old = &user.preferences;
+            let is_kept = keeps_key && (&old.provider, &old.base_url) == (&new.provider, &new.base_url);
+            sealing = key.map(|key| self.seal(&user.person, &key)).transpose().map(|sealed| {
+                new.sealed_key = sealed.or(user.preferences.sealed_key.take().filter(|_| is_kept));
+                user.preferences = new;
+            });
         };
-        self.change(&user.person, save).await
+        let user = self.change(&user.person, save).await?;
+        sealing.map(|()| user).map_err(Denied::Unavailable)
     }
 
     /// What the user has set beats what the outside service has. If their own model cannot be used, no other is.
-    pub async fn personal(&self, account: &PersonId, with_model: bool) -> Result<Personal> {
-        let user = self.parts.store.user_for(account).await?;
-        if user.as_ref().is_some_and(|user| !user.is_active) {
+    pub async fn personal(&self, run: &Run, with_model: bool) -> Result<Personal> {
+        let (account, user) = (&run.person.id, self.parts.store.user_for(&run.person.id).await?);
+        // Whoever chooses the model and the prompt steers the run, so a member must not choose for one with an admin's tools.
+        let needs = if run.person.is_trusted() && run.kind != RunKind::task() {
+            &[Role::Admin][..]
+        } else {
+            &[Role::Admin, Role::Member]
+        };
+        if user.as_ref().is_some_and(|user| !needs.contains(&user.role())) {
             return Ok(Personal::default());
         }
-        let own = user
-            .as_ref()
-            .filter(|_| with_model)
-            .map(|user| self.own_model(user))
-            .transpose()
-            .map_err(Denied::Wrong)?
-            .flatten();
         let (outside, warning) = self.ask_outside(account, user.as_ref()).await;
-        let chosen = match own {
-            Some(own) => Some((own, user.as_ref().is_some_and(|user| user.is_admin))),
-            None => outside.model.filter(|_| with_model).map(|model| (model, true)),
+        let own = match &user {
+            Some(user) if with_model => self.own_model(user).map_err(Denied::Wrong)?.map(|own| (own, user.is_admin)),
+            _ => None,
         };
-        let model = match chosen {
+        let model = match own.or(outside.model.filter(|_| with_model).map(|model| (model, true))) {
             Some(chosen) => Some(self.connect(account, chosen).await.map_err(Denied::Wrong)?),
             None => None,
         };
@@ -128,7 +128,7 @@ impl Accounts {
     /// The model that a user's work goes to, if there is one.
     pub fn spec_for(&self, user: Option<&User>) -> std::result::Result<Option<ModelSpec>, Notice> {
         match user.map(|user| self.own_model(user)).transpose()?.flatten() {
-            Some(own) => self.parts.models.personal_spec(&own).map(|(spec, _)| Some(spec)),
+            Some(own) => self.parts.models.personal_spec(&own).map(Some),
             None => Ok(self.parts.models.usual_spec()),
         }
     }
@@ -152,10 +152,22 @@ impl Accounts {
         Ok(models)
     }
 
-    /// Unless whoever gave it `is_trusted`, an address has to pass the guard that `webFetch` has.
+    /// Unless whoever chose it `is_trusted`, an address has to pass the guard that `webFetch` has.
     async fn reach(&self, own: &OwnModel, is_trusted: bool) -> std::result::Result<(ModelSpec, Client), Notice> {
-        let (spec, is_elsewhere) = self.parts.models.personal_spec(own)?;
-        let client = match is_elsewhere && !is_trusted {
+        let spec = self.parts.models.personal_spec(own)?;
+        let (name, is_operators_key) = (&spec.name, own.api_key.is_none() && spec.has_key());
+        // A model with no price costs nothing in the budgets, however dear it is.
+        if is_operators_key
+            && !is_trusted
+            && !self.parts.models.is_offered(name)
+            && !(self.parts.has_price)(&name.to_string())
+        {
+            return Err(notice!(
+                "{name} needs a key of your own. On the operator's key, you can use only the models that they have set up or given a price.",
+                "{name} には自分の API キーが必要です。運用者のキーで使えるのは、運用者が設定したか価格を登録したモデルだけです。"
+            ));
+        }
+        let client = match spec.is_elsewhere && !is_trusted {
             true => self.fetcher.client_for(&spec.base_url).await.map_err(Notice::plain)?,
             false => self.parts.client.clone(),
         };

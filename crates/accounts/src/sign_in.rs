@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use banto_core::{Secret, notice};
-use banto_store::{AttemptLimits, CredentialKind, Login, User};
+use banto_store::{AttemptLimits, CredentialKind, Login, User, Vouched};
 
 use crate::directory::{Directory, Entry};
 use crate::users::checked_username;
@@ -26,16 +26,23 @@ impl Accounts {
             true => self.prove(&name, password).await?.filter(|user| user.is_active),
             false => None,
         };
-        let Some(user) = user else {
+        let refused = || {
             tracing::warn!("a sign-in from {from} was refused");
-            return Err(Denied::Unproven(notice!(
+            Denied::Unproven(notice!(
                 "The name or the password is wrong, or this account may not sign in.",
                 "名前かパスワードが違うか、このアカウントではサインインできません。"
-            )));
+            ))
         };
+        let user = user.ok_or_else(refused)?;
+        let session = self.issue(&user.person, CredentialKind::Session, "").await?;
+        // The password may have been changed while it was being checked. Nobody is given that session, then.
+        let stored = store.user_for(&user.person).await?.ok_or_else(refused)?;
+        if matches!(user.login, Login::Password { .. }) && stored.login != user.login {
+            return Err(refused());
+        }
         store.forget_attempts(&fingerprint(&name), Some(&network(from))).await?;
         tracing::info!("{} signed in from {from}", user.person);
-        self.issue(&user.person, CredentialKind::Session, "").await
+        Ok(session)
     }
 
     /// Ends the user's other sessions, and their tokens.
@@ -71,7 +78,7 @@ impl Accounts {
         let (checked_at, config) = match (&user.login, &self.config.directory) {
             (Login::Password { .. }, _) => return Ok(self.config.passwords.is_enabled.then_some(user)),
             (Login::Directory { .. }, None) => return Ok(None),
-            (Login::Directory { checked_at }, Some(config)) => (*checked_at, config),
+            (Login::Directory(vouched), Some(config)) => (vouched.checked_at, config),
         };
         let (age, recheck) = (now() - checked_at, config.recheck.as_millis() as i64);
         let is_excused = age < recheck + OUTAGE_PATIENCE_MS;
@@ -80,11 +87,15 @@ impl Accounts {
             return Ok(Some(user));
         }
         match async { Directory::open(config, &self.parts.net).await?.find_again(&user.username).await }.await {
-            Ok(Some(entry)) => self.refresh(&user, entry).await.map(Some),
-            Ok(None) => {
+            Ok(Some(entry)) if is_entry_of(&user, &entry) => self.refresh(&user, entry).await.map(Some),
+            Ok(_) => {
                 tracing::info!("{} is signed out, because the directory no longer lets them in", user.person);
-                self.parts.store.remove_credentials(&user.person, None).await?;
-                self.change(&user.person, |user| user.is_admin &= config.admin_groups.is_empty()).await.map(|_| None)
+                let shut_out = |user: &mut User| {
+                    if let Login::Directory(vouched) = &mut user.login {
+                        vouched.is_shut_out = true;
+                    }
+                };
+                self.change(&user.person, shut_out).await.map(|_| None)
             }
             Err(why) => {
                 *crate::lock(&self.directory_failed_at) = now();
@@ -125,11 +136,11 @@ impl Accounts {
         let user = match store.user_named(&entry.uid).await? {
             Some(user) => user,
             None => {
-                store.add_user(User::new(checked_username(&entry.uid)?, Login::Directory { checked_at: 0 })).await??
+                store.add_user(User::new(checked_username(&entry.uid)?, Login::Directory(Vouched::default()))).await??
             }
         };
-        if matches!(user.login, Login::Password { .. }) {
-            tracing::warn!("the directory's {} cannot sign in, because a local user has that name", entry.uid);
+        if !is_entry_of(&user, &entry) {
+            tracing::warn!("the directory's {} cannot sign in until another user of that name is deleted", entry.uid);
             return Ok(None);
         }
         self.refresh(&user, entry).await.map(Some)
@@ -139,12 +150,17 @@ impl Accounts {
         let refresh = |user: &mut User| {
             user.display_name = entry.display_name.unwrap_or_else(|| user.username.clone());
             user.is_admin = entry.is_admin.unwrap_or(user.is_admin);
-            (user.email, user.login) = (entry.email, Login::Directory { checked_at: now() });
+            user.login = Login::Directory(Vouched { checked_at: now(), entry: entry.id, is_shut_out: false });
+            user.email = entry.email;
         };
         let user = self.change(&user.person, refresh).await?;
         self.parts.store.introduce(&user.person, &user.display_name).await?;
         Ok(user)
     }
+}
+
+fn is_entry_of(user: &User, entry: &Entry) -> bool {
+    matches!(&user.login, Login::Directory(vouched) if vouched.entry.is_none() || vouched.entry == entry.id)
 }
 
 /// The cause goes to the log, since whoever is signing in may be anyone.

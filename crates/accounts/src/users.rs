@@ -1,7 +1,7 @@
 //! What admins do to users.
 
 use banto_core::{PersonId, notice};
-use banto_store::{Allowance, Login, User};
+use banto_store::{Allowance, Login, User, Vouched};
 
 use crate::{Accounts, Denied, Result, lock};
 
@@ -30,7 +30,7 @@ pub struct UserChange {
 impl Accounts {
     pub async fn add_user(&self, new: NewUser) -> Result<User> {
         let login = match (new.is_from_directory, self.config.has_directory(), self.config.passwords.is_enabled) {
-            (true, true, _) => Login::Directory { checked_at: 0 },
+            (true, true, _) => Login::Directory(Vouched::default()),
             (false, _, true) => Login::Password { hash: None, must_change: false },
             (true, ..) => {
                 return Err(Denied::Wrong(notice!(

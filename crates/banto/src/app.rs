@@ -188,7 +188,9 @@ pub fn accounts(config: &Config, store: &Store, choice: &ModelChoice) -> Arc<Acc
     }
     let (store, client, net, key_file) =
         (store.clone(), choice.client.clone(), config.net.clone(), config.home.key_file());
-    Accounts::new(config.accounts.clone(), banto_accounts::Parts { store, client, net, models, key_file })
+    let budgets = config.runtime.budgets.clone();
+    let has_price = Box::new(move |model: &str| budgets.has_price(model));
+    Accounts::new(config.accounts.clone(), banto_accounts::Parts { store, client, net, models, has_price, key_file })
 }
 
 pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {

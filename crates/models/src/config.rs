@@ -21,7 +21,7 @@ pub struct ModelsConfig {
     /// The `LLM_` settings, which belong to the main model.
     pub(crate) main: Access,
     providers: [Access; 5],
-    fallbacks: Vec<(ModelName, Access)>,
+    pub(crate) fallbacks: Vec<(ModelName, Access)>,
     tuning: Tuning,
     evaluator: (Option<ModelName>, Access),
     heartbeat: (Option<ModelName>, Access),
@@ -56,6 +56,8 @@ pub struct ModelSpec {
     pub(crate) tuning: Tuning,
     /// A user chose it, so the operator's settings are not what would mend it.
     pub(crate) is_personal: bool,
+    /// It is at a user's own address, so what it says that a call used is not to be believed.
+    pub is_elsewhere: bool,
 }
 
 impl ModelsConfig {
@@ -210,7 +212,15 @@ impl ModelsConfig {
             base_url = BaseUrl::built_in(&format!("{base_url}/v1"));
         }
         let api_key = api_key.filter(|key| key.expose() != NO_KEY);
-        ModelSpec { name: name.clone(), base_url, api_key, context_length, tuning: self.tuning, is_personal: false }
+        ModelSpec {
+            name: name.clone(),
+            base_url,
+            api_key,
+            context_length,
+            tuning: self.tuning,
+            is_personal: false,
+            is_elsewhere: false,
+        }
     }
 }
 

@@ -123,7 +123,12 @@ impl Endpoint {
         let mut draft = Draft::new(request, self.learnt().opens_in_thought);
         let Exchange { result, was_billed } =
             exchange::run(&self.client, &self.spec, body, reservation.most_output, &mut draft, host).await;
-        let usage = if was_billed { draft.usage(estimate) } else { Usage::default() };
+        let mut usage = if was_billed { draft.usage(estimate) } else { Usage::default() };
+        if self.spec.is_elsewhere {
+            // One made-up figure would otherwise use up everyone's budget for the day.
+            let (input, output) = (usage.input.min(2 * estimate), usage.output.min(draft.written_bytes()));
+            usage = Usage { input, output, cache_read: usage.cache_read.min(input), cache_write: 0, ..usage };
+        }
         host.settle(reservation, usage).await?;
 
         let result = result.and_then(|()| draft.finish(name.clone()));

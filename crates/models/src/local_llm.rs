@@ -44,6 +44,7 @@ impl LocalLlm {
             api_key: self.api_key.clone(),
             context_length: self.context_length,
             is_personal: false,
+            is_elsewhere: false,
             tuning: self.tuning,
         }
     }

@@ -37,8 +37,8 @@ impl OwnModel {
 }
 
 impl ModelsConfig {
-    /// Also returns whether it is at an address that the operator did not set. Such a one never gets the operator's key.
-    pub fn personal_spec(&self, own: &OwnModel) -> Result<(ModelSpec, bool), Notice> {
+    /// An address that the operator did not set never gets the operator's key.
+    pub fn personal_spec(&self, own: &OwnModel) -> Result<ModelSpec, Notice> {
         let name = match (&own.provider, &self.model) {
             (Some(provider), _) => ModelName::parse(&format!("{provider}/{}", own.id)).map_err(Notice::plain)?,
             (None, Some(usual)) => ModelName { id: own.id.clone(), ..usual.clone() },
@@ -50,14 +50,20 @@ impl ModelsConfig {
         let access = Access { base_url: own.base_url.clone(), api_key: own.api_key.clone(), context_length: None };
         let apart = self.spec(&name, access);
         let is_elsewhere = own.base_url.is_some() && apart.base_url != usual.base_url;
-        let spec = ModelSpec { is_personal: true, ..if is_elsewhere { apart } else { usual } };
+        let spec = ModelSpec { is_personal: true, is_elsewhere, ..if is_elsewhere { apart } else { usual } };
         match spec.lacks_key() {
             true => Err(notice!(
                 "{name} needs an API key. Enter yours under Settings in the console.",
                 "{name} には API キーが必要です。コンソールの「設定」で入力してください。"
             )),
-            false => Ok((spec, is_elsewhere)),
+            false => Ok(spec),
         }
+    }
+
+    /// Whether it is the main model or a fallback.
+    pub fn is_offered(&self, name: &ModelName) -> bool {
+        let mut offered = self.model.iter().chain(self.fallbacks.iter().map(|(name, _)| name));
+        offered.any(|offered| (offered.provider, &offered.id) == (name.provider, &name.id))
     }
 
     /// The main model, if there is one.
@@ -67,6 +73,10 @@ impl ModelsConfig {
 }
 
 impl ModelSpec {
+    pub fn has_key(&self) -> bool {
+        self.api_key.is_some()
+    }
+
     /// As coding_agent's `llm` section, with no key but the one given.
     pub fn to_section(&self, api_key: Option<&Secret>) -> Value {
         let facts = self.name.provider.facts();

@@ -22,8 +22,7 @@ impl Jobs {
         if !account.is_console() {
             return Ok(self.surroundings.role_of(account));
         }
-        let user = self.store.user_for(account).await?.filter(|user| user.is_active);
-        Ok(Some(user.map_or(Role::Guest, |user| user.as_person().role)))
+        Ok(Some(self.store.user_for(account).await?.map_or(Role::Guest, |user| user.role())))
     }
 
     /// Why the job may not run, if its owner has lost the role that it takes.

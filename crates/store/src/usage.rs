@@ -48,6 +48,8 @@ pub enum Grouping {
     Model,
     Person,
     Work,
+    /// The person, the model and the work, with tabs between. One pass then serves all three.
+    Source,
     Run,
 }
 
@@ -174,6 +176,7 @@ impl Store {
             Grouping::Model => select.replace("day AS", "model AS"),
             Grouping::Person => select.replace("day AS", "person AS"),
             Grouping::Work => select.replace("day AS", "work AS"),
+            Grouping::Source => select.replace("day AS", "person || '\t' || model || '\t' || work AS"),
             Grouping::Run => {
                 select.replace("day AS", "run AS").replace("usage_totals", "calls").replace("(calls)", "(1)")
             }

@@ -29,9 +29,22 @@ pub struct User {
 #[serde(rename_all = "snake_case")]
 pub enum Login {
     /// With no hash, a one-time link is yet to be used.
-    Password { hash: Option<String>, must_change: bool },
-    /// With the Unix millisecond at which the directory last vouched for them.
-    Directory { checked_at: i64 },
+    Password {
+        hash: Option<String>,
+        must_change: bool,
+    },
+    Directory(Vouched),
+}
+
+/// The directory's last word on a user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vouched {
+    /// Unix milliseconds.
+    pub checked_at: i64,
+    /// The entry's own id, since a directory may give a name to someone else later.
+    pub entry: Option<String>,
+    /// They are disabled there, or have left their groups.
+    pub is_shut_out: bool,
 }
 
 /// For each day.
@@ -77,8 +90,17 @@ impl User {
         }
     }
 
+    /// A guest, if they may not get in.
+    pub fn role(&self) -> Role {
+        match (&self.login, self.is_active, self.is_admin) {
+            (Login::Directory(Vouched { is_shut_out: true, .. }), ..) | (_, false, _) => Role::Guest,
+            (.., true) => Role::Admin,
+            (.., false) => Role::Member,
+        }
+    }
+
     pub fn as_person(&self) -> Person {
-        Person { id: self.person.clone(), role: if self.is_admin { Role::Admin } else { Role::Member } }
+        Person { id: self.person.clone(), role: self.role() }
     }
 
     /// All whose runs are theirs, in lower case.
@@ -124,7 +146,12 @@ impl Store {
         let lock = query("UPDATE users SET can_admin = can_admin WHERE person = $1 RETURNING body");
         let Some(row) = tx.optional(lock.bind(person.as_str())).await? else { return Ok(None) };
         let mut user = user_from(&row)?;
+        let was = user.role();
         change(&mut user);
+        // A run keeps the role that it was accepted with, so it must not outlive that role.
+        if ![was, Role::Admin].contains(&user.role()) && was != Role::Guest {
+            cancel_runs(&mut tx, person).await?;
+        }
         save(tx, user).await.map(Some)
     }
 
@@ -138,6 +165,7 @@ impl Store {
         ] {
             tx.execute(query(statement).bind(person.as_str())).await?;
         }
+        cancel_runs(&mut tx, person).await?;
         tx.commit().await
     }
 
@@ -168,7 +196,7 @@ impl Store {
 async fn save(mut tx: Tx, user: User) -> Result<std::result::Result<User, Clash>> {
     let person = user.person.as_str();
     let update = query("UPDATE users SET can_admin = $2, body = $3 WHERE person = $1").bind(person);
-    tx.execute(update.bind(user.is_admin && user.is_active).bind(serde_json::to_string(&user)?)).await?;
+    tx.execute(update.bind(user.role() == Role::Admin).bind(serde_json::to_string(&user)?)).await?;
     tx.execute(query("DELETE FROM ties WHERE person = $1").bind(person)).await?;
     for account in user.accounts() {
         let insert = query("INSERT INTO ties (account, person) VALUES ($1, $2) ON CONFLICT DO NOTHING");
@@ -176,10 +204,18 @@ async fn save(mut tx: Tx, user: User) -> Result<std::result::Result<User, Clash>
             return Ok(Err(Clash::Tie(account)));
         }
     }
-    if !user.is_active {
+    if user.role() == Role::Guest {
         tx.execute(query("DELETE FROM credentials WHERE person = $1").bind(person)).await?;
     }
     tx.commit().await.map(|()| Ok(user))
+}
+
+async fn cancel_runs(tx: &mut Tx, person: &PersonId) -> Result<()> {
+    let update = query(
+        "UPDATE runs SET cancelling = 1, wake_at = 0, status = CASE status WHEN 'paused' THEN 'queued' ELSE status END
+         WHERE person = $1 AND finished_at IS NULL",
+    );
+    tx.execute(update.bind(person.as_str())).await.map(drop)
 }
 
 fn user_from(row: &Row) -> Result<User> {

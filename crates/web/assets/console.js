@@ -12,6 +12,7 @@
 
 const POLL_MS = 4000;
 const STREAM_RETRY_MS = 1000;
+const OFFLINE = document.getElementById("toast")?.dataset.offline ?? "";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement | HTMLButtonElement} Field */
 /** @typedef {Record<string, unknown>} Fields */
@@ -44,7 +45,9 @@ function encode(file) {
 
 /** @param {Field} field */
 function isChanged(field) {
-  if (field instanceof HTMLButtonElement || field instanceof HTMLSelectElement) return true;
+  if (field instanceof HTMLButtonElement) return true;
+  if (field instanceof HTMLSelectElement)
+    return [...field.options].some((each) => each.selected !== each.defaultSelected);
   if (field instanceof HTMLInputElement && field.type === "checkbox") return field.checked !== field.defaultChecked;
   return field.value !== field.defaultValue;
 }
@@ -54,7 +57,6 @@ async function read(field) {
   if (field instanceof HTMLInputElement) {
     if (field.type === "checkbox") return field.checked;
     if (field.type === "number") return field.value === "" ? null : field.valueAsNumber;
-    if (field.type === "file") return Promise.all([...(field.files ?? [])].map(encode));
   }
   if ("list" in field.dataset) return field.value.split(/[\s,、]+/).filter(Boolean);
   if ("json" in field.dataset) return JSON.parse(field.value);
@@ -81,19 +83,13 @@ function fill(template, fields) {
   });
 }
 
-/** @param {HTMLFormElement} form @param {HTMLElement | null} submitter @returns {Promise<Fields>} */
-async function send(form, submitter) {
+/** @param {HTMLFormElement} form @param {Fields} fields @returns {Promise<Fields>} */
+async function send(form, fields) {
   const [method, template = ""] = (form.dataset.api ?? "").split(" ");
-  const fields = await fieldsOf(form, submitter);
-  if (form.id === "composer") {
-    // It stays the same until the message is through, so one that is sent again is not answered twice.
-    form.dataset.id ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
-    fields.id = form.dataset.id;
-  }
   const token = document.querySelector("meta[name=csrf-token]")?.getAttribute("content") ?? "";
   const headers = { "content-type": "application/json", "x-csrf-token": token };
   const response = await fetch(fill(template, fields), { method, headers, body: JSON.stringify(fields) }).catch(() => {
-    throw new Error(document.getElementById("toast")?.dataset.offline);
+    throw new Error(OFFLINE);
   });
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(answer.error ?? `HTTP ${response.status}`);
@@ -103,16 +99,11 @@ async function send(form, submitter) {
 /** @param {HTMLFormElement} form @param {Fields} answer */
 async function goOn(form, answer) {
   const { then, done, reveal } = form.dataset;
-  if (then) return location.assign(fill(then, answer));
-  if (form.id === "composer") {
+  if (then) {
     form.reset();
-    delete form.dataset.id;
-    document.getElementById("attached")?.replaceChildren();
-    // Among earlier messages, the new one would not show.
-    history.replaceState(null, "", location.pathname);
-    await refresh();
-    return document.getElementById("log")?.scrollTo(0, 0);
+    return location.assign(fill(then, answer));
   }
+  getSelection()?.removeAllRanges();
   await refresh(form.closest("[data-live]") ? undefined : form);
   if (done) toast(done);
   const dialog = document.querySelector("dialog");
@@ -145,7 +136,8 @@ function swap(part, fresh) {
 async function refresh(sent) {
   const turn = ++refreshes;
   const response = await fetch(location.href).catch(() => undefined);
-  if (!response?.ok) return;
+  if (!response || response.status >= 500) return toast(OFFLINE);
+  if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (turn !== refreshes && !sent) return;
   // Signed out. A text that is being written stays, until its form says so.
@@ -170,7 +162,7 @@ async function refresh(sent) {
 function unsent() {
   const forms = /** @type {NodeListOf<HTMLFormElement>} */ (document.querySelectorAll("main form[data-api]"));
   const typed = (/** @type {Element} */ form) =>
-    /** @type {NodeListOf<Field>} */ (form.querySelectorAll("input, textarea"));
+    /** @type {NodeListOf<Field>} */ (form.querySelectorAll("input, textarea, select"));
   return [...forms].filter((form) => [...typed(form)].some(isChanged));
 }
 
@@ -226,30 +218,105 @@ function remember(name, value) {
   document.cookie = `${name}=${value}; Path=/; Max-Age=31536000; SameSite=Lax`;
 }
 
-/** @param {FileList} files */
-function attach(files) {
-  const input = document.querySelector("#composer input[type=file]");
-  if (input instanceof HTMLInputElement) input.files = files;
-  document.getElementById("attached")?.replaceChildren([...files].map((file) => file.name).join(", "));
+/** @param {HTMLFormElement} form @param {unknown} error */
+function showFailure(form, error) {
+  const [output, why] = [form.querySelector("output"), error instanceof Error ? error.message : String(error)];
+  if (output) output.textContent = why;
+  else toast(why);
+}
+
+/** The box for messages is free for the next one at once, and gets back any that could not be sent. @param {HTMLFormElement} form */
+function compose(form) {
+  const [box, picker, list] = [
+    form.querySelector("textarea"),
+    form.querySelector("input"),
+    document.getElementById("attached"),
+  ];
+  if (!box || !picker || !list) return;
+  /** @type {File[]} */
+  let files = [];
+  let sending = Promise.resolve();
+  // Sent again unchanged, a message keeps its id, so it is not answered twice.
+  let failed = { text: "", id: "" };
+
+  const attach = (/** @type {File[]} */ all) => {
+    files = all;
+    const chips = files.map((file) => {
+      const chip = Object.assign(document.createElement("button"), {
+        type: "button",
+        className: "quiet",
+        textContent: `${file.name} ×`,
+      });
+      chip.ariaLabel = `${list.dataset.remove}: ${file.name}`;
+      chip.onclick = () => {
+        attach(files.filter((other) => other !== file));
+        box.focus();
+      };
+      return chip;
+    });
+    list.replaceChildren(...chips);
+  };
+  const deliver = async (/** @type {string} */ text, /** @type {File[]} */ own) => {
+    const id = text === failed.text && failed.id ? failed.id : crypto.getRandomValues(new Uint32Array(4)).join("-");
+    try {
+      await send(form, { id, text, attachments: await Promise.all(own.map(encode)) });
+      failed = { text: "", id: "" };
+      // Among earlier messages, the new one would not show.
+      history.replaceState(null, "", location.pathname);
+    } catch (error) {
+      failed = { text, id };
+      box.value = [text, box.value].filter(Boolean).join("\n");
+      attach([...own, ...files]);
+      return showFailure(form, error);
+    }
+    await refresh();
+    document.getElementById("log")?.scrollTo(0, 0);
+  };
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const [text, own] = [box.value, files];
+    if (text.trim() === "" && own.length === 0) return;
+    box.value = "";
+    attach([]);
+    form.querySelector("output")?.replaceChildren();
+    sending = sending.then(() => deliver(text, own)).catch((error) => showFailure(form, error));
+  });
+  box.addEventListener("keydown", (event) => {
+    // Enter also ends the choice of a kanji, which Safari reports only by the key code. A phone has no Shift+Enter.
+    const isComposing = event.isComposing || event.keyCode === 229;
+    if (event.key !== "Enter" || event.shiftKey || isComposing || matchMedia("(pointer: coarse)").matches) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  picker.addEventListener("change", () => {
+    attach([...files, ...(picker.files ?? [])]);
+    picker.value = "";
+  });
+  box.addEventListener("paste", ({ clipboardData }) => {
+    if (clipboardData && !clipboardData.types.includes("text/plain")) attach([...files, ...clipboardData.files]);
+  });
 }
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (!(form instanceof HTMLFormElement) || !form.dataset.api) return;
+  if (!(form instanceof HTMLFormElement) || !form.dataset.api || event.defaultPrevented) return;
   event.preventDefault();
   if (form.ariaBusy === "true" || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  const output = form.querySelector("output");
   form.ariaBusy = "true";
-  output?.replaceChildren();
+  form.querySelector("output")?.replaceChildren();
   try {
-    await goOn(form, await send(form, event.submitter));
+    await goOn(form, await send(form, await fieldsOf(form, event.submitter)));
   } catch (error) {
-    const why = error instanceof Error ? error.message : String(error);
-    if (output) output.textContent = why;
-    else toast(why);
+    showFailure(form, error);
   } finally {
     form.ariaBusy = null;
   }
+});
+
+addEventListener("beforeunload", (event) => {
+  const texts = /** @type {NodeListOf<HTMLTextAreaElement>} */ (document.querySelectorAll("main textarea"));
+  if ([...texts].some(isChanged)) event.preventDefault();
 });
 
 document.addEventListener("click", (event) => {
@@ -268,22 +335,7 @@ document.addEventListener("click", (event) => {
 });
 
 const composer = document.querySelector("form#composer");
-if (composer instanceof HTMLFormElement) {
-  composer.querySelector("textarea")?.addEventListener("keydown", (event) => {
-    // Enter also ends the choice of a kanji, which Safari reports only by the key code. A phone has no Shift+Enter.
-    const isComposing = event.isComposing || event.keyCode === 229;
-    if (event.key !== "Enter" || event.shiftKey || isComposing || matchMedia("(pointer: coarse)").matches) return;
-    event.preventDefault();
-    composer.requestSubmit();
-  });
-  composer.addEventListener("input", ({ target }) => {
-    delete composer.dataset.id;
-    if (target instanceof HTMLInputElement && target.files) attach(target.files);
-  });
-  composer.addEventListener("paste", ({ clipboardData }) => {
-    if (clipboardData?.files.length && !clipboardData.types.includes("text/plain")) attach(clipboardData.files);
-  });
-}
+if (composer instanceof HTMLFormElement) compose(composer);
 
 const linkToken = document.getElementById("link-token");
 if (linkToken instanceof HTMLInputElement && location.hash) linkToken.value = location.hash.slice(1);

@@ -131,13 +131,18 @@ async fn begin(
 ) -> (Arc<Visit>, Result<BoxFuture<'static, Result<Response>>>) {
     let (mut head, body) = request.into_parts();
     let mut visit = Visit::new(web, &head);
-    let admitted = visit.admit(route, &mut head).await;
-    let visit = Arc::new(visit);
-    let handling = async {
-        admitted?;
-        (route.handler)(visit.clone(), &read(body, route.most_bytes).await?)
+    let body = async {
+        visit.admit(route, &mut head).await?;
+        let body = read(body, route.most_bytes).await?;
+        // A body can be held back for minutes, in which a user may have lost their role.
+        if visit.signed.is_some() && !head.method.is_safe() {
+            visit.admit(route, &mut head).await?;
+        }
+        Ok(body)
     };
-    (visit.clone(), handling.await)
+    let body: Result<_> = body.await;
+    let visit = Arc::new(visit);
+    (visit.clone(), body.and_then(|body| (route.handler)(visit, &body)))
 }
 
 async fn read(body: axum::body::Body, most: usize) -> Result<Vec<u8>> {

@@ -86,6 +86,7 @@ impl Visit {
         let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, given)| given.trim());
         let is = |secret: &Secret| bearer.is_some_and(|given| is_same(given, secret.expose()));
         self.is_service = is(&web.token) || web.config.service_key.as_ref().is_some_and(is);
+        (self.person.role, self.signed) = (Role::Guest, None);
         let signed = match (bearer, cookie(headers, self.cookie_name())) {
             _ if is(&web.token) => {
                 self.person = Person::admin("api");

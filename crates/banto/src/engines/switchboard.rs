@@ -154,7 +154,7 @@ impl AgentFor for Switchboard {
         let picks =
             if has_flag { &Picks { project: run.picks.project.clone(), ..Picks::default() } } else { &run.picks };
         let is_picked = has_flag || picks.backend.is_some() || picks.model.is_some();
-        let Personal { model, prompt, warning } = match self.accounts.personal(&run.person.id, !is_picked).await {
+        let Personal { model, prompt, warning } = match self.accounts.personal(run, !is_picked).await {
             Ok(personal) => personal,
             Err(Denied::Unavailable(why)) => return Err(Halt::Outage(why)),
             Err(denied) => return Err(Halt::Failed(denied.notice())),

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use banto_core::text::preview;
 use banto_core::{ConversationId, Input, Lane, NewRun, RunId, Status, unique_id};
 use banto_runtime::Line;
-use banto_store::Asked;
+use banto_store::{Asked, RunFilter};
 use banto_tools::Intake;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use schemars::SchemaGenerator;
@@ -13,6 +13,8 @@ use schemars::SchemaGenerator;
 use super::prelude::*;
 use crate::shapes::{JSON, Reply, Shape};
 
+/// The conversation that a user's jobs report to, which is listed first.
+pub const SCHEDULED: &str = "scheduled";
 const CONVERSATIONS: u32 = 100;
 
 #[derive(Deserialize, JsonSchema)]
@@ -159,7 +161,14 @@ pub async fn conversations(visit: Arc<Visit>, (): ()) -> Result<Json<Conversatio
         id: first.conversation,
         created_at: Time::at(first.created_at),
     };
-    Ok(Json(Conversations { conversations: firsts.into_iter().map(conversation).collect() }))
+    let scheduled = visit.own_conversation(SCHEDULED);
+    let filter =
+        RunFilter { conversation: Some(scheduled.clone()), with_upkeep: true, limit: 1, ..RunFilter::default() };
+    let pinned = visit.store().runs(&filter).await?.pop();
+    let pinned = pinned
+        .map(|latest| Conversation { title: visit.t("Scheduled", "予定の通知").into(), ..conversation(latest) });
+    let others = firsts.into_iter().filter(|first| first.conversation != scheduled).map(conversation);
+    Ok(Json(Conversations { conversations: pinned.into_iter().chain(others).collect() }))
 }
 
 impl IntoResponse for Posted {

@@ -108,7 +108,7 @@ impl<'a> Changes<'a> {
 
     /// Waits for a while, so there may be none. `None` once the run has ended.
     pub async fn next(&mut self) -> Result<Option<Vec<Change>>> {
-        let (store, id) = (self.visit.store(), &self.run.id);
+        let id = &self.run.id;
         match self.status {
             Some(status) if status.is_final() => return Ok(None),
             Some(_) if let Ok(Update::Progress(_)) = timeout(LOOK_AGAIN, self.watcher.next(id)).await => {
@@ -116,6 +116,11 @@ impl<'a> Changes<'a> {
             }
             _ => {}
         }
+        self.now().await
+    }
+
+    pub async fn now(&mut self) -> Result<Option<Vec<Change>>> {
+        let (store, id) = (self.visit.store(), &self.run.id);
         self.watcher.clear();
         // The status is read first, so that no step can come after a final one.
         let Some(status) = store.status(id).await? else { return Ok(None) };

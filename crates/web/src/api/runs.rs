@@ -88,7 +88,7 @@ pub async fn cancel(visit: Arc<Visit>, (): ()) -> Result<Accepted<Queued>> {
     let run = named(&visit).await?.id;
     match visit.web.runtime.cancel(&run).await? {
         true => Ok(Accepted(Queued { run })),
-        false => Err(Error::conflict(notice!("The run has already ended.", "この run はすでに終了しています。"))),
+        false => Err(Error::conflict(notice!("The run has already ended.", "この実行はすでに終了しています。"))),
     }
 }
 
@@ -128,14 +128,14 @@ pub async fn retry(visit: Arc<Visit>, (): ()) -> Result<Accepted<Queued>> {
 pub fn may_retry(visit: &Visit, run: &Run) -> bool {
     let is_repeatable = [RunKind::chat(), RunKind::task()].contains(&run.kind)
         || (run.duty().is_some() && run.kind != RunKind::report());
-    let is_theirs = visit.is_admin() || (run.person.id == visit.person.id && run.kind != RunKind::task());
+    let is_theirs = visit.is_admin() || run.conversation.owner().as_ref() == Some(&visit.person.id);
     matches!(run.status, Status::Failed | Status::Cancelled) && is_repeatable && is_theirs
 }
 
 /// The run in the path.
 pub async fn named(visit: &Visit) -> Result<Run> {
     let run = visit.store().run(&RunId::new(visit.id())).await?.filter(|run| visit.may_see(&run.person.id));
-    run.ok_or_else(|| Error::missing(notice!("There is no run with that id.", "その ID の run はありません。")))
+    run.ok_or_else(|| Error::missing(notice!("There is no run with that id.", "その ID の実行はありません。")))
 }
 
 impl RunSummary {

@@ -48,7 +48,7 @@ pub struct Fields {
 }
 
 pub fn asker(visit: &Visit) -> Asker {
-    Asker::at_console(visit.person.clone(), visit.own_conversation("scheduled"))
+    Asker::at_console(visit.person.clone(), visit.own_conversation(super::chat::SCHEDULED))
 }
 
 pub async fn list(visit: Arc<Visit>, (): ()) -> Result<Json<Schedules>> {

@@ -52,7 +52,8 @@ pub async fn show(visit: Arc<Visit>, Query(period): Query<Period>) -> Result<Jso
     let (since, users) = (first_day(date, count).to_string(), store.users().await?);
     let by = async |grouping| store.usage(grouping, &since, scope.as_deref()).await;
     let days = every_day(date, count, &by(Grouping::Day).await?);
-    let jobs = largest_first(by(Grouping::Work).await?);
+    let sources = by(Grouping::Source).await?;
+    let by_part = |part| merged(sources.clone(), |name| name.split('\t').nth(part).unwrap_or_default().into());
 
     let mut budgets = Vec::new();
     for user in users.iter().filter(|user| visit.is_admin() && user.budget() != Allowance::default()) {
@@ -74,9 +75,9 @@ pub async fn show(visit: Arc<Visit>, Query(period): Query<Period>) -> Result<Jso
         budgets,
         total: UsageRow::total(&days),
         days,
-        people: largest_first(merged(by(Grouping::Person).await?, owner)),
-        models: largest_first(by(Grouping::Model).await?),
-        jobs,
+        people: largest_first(merged(by_part(0), owner)),
+        models: largest_first(by_part(1)),
+        jobs: largest_first(by_part(2)),
     }))
 }
 

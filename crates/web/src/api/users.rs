@@ -1,8 +1,8 @@
 //! The users of the console, for admins.
 
 use banto_accounts::{NewUser, UserChange};
-use banto_core::{PersonId, Status};
-use banto_store::{Allowance, Login, RunFilter, User};
+use banto_core::PersonId;
+use banto_store::{Allowance, Login, User};
 use serde::Deserializer;
 
 use super::me::NewSettings;
@@ -110,16 +110,13 @@ pub async fn edit(visit: Arc<Visit>, Body(fields): Body<Fields>) -> Result<Json<
         )));
     }
     let user = visit.web.accounts.edit_user(&old, fields.change(old.allowance)?, &visit.person.id).await?;
-    if (old.is_active && !user.is_active) || (old.is_admin && !user.is_admin) {
-        cancel_runs(&visit, &user).await?;
-    }
     Ok(Json(UserView::of(&user)))
 }
 
 pub async fn remove(visit: Arc<Visit>, (): ()) -> Result<NoContent> {
     let user = named(&visit).await?;
     visit.web.accounts.remove_user(&user, &visit.person.id).await?;
-    cancel_runs(&visit, &user).await.map(|()| NoContent)
+    Ok(NoContent)
 }
 
 pub async fn save_settings(visit: Arc<Visit>, Body(new): Body<NewSettings>) -> Result<Json<UserView>> {
@@ -132,19 +129,6 @@ pub async fn link(visit: Arc<Visit>, (): ()) -> Result<Json<Link>> {
 
 async fn link_for(visit: &Visit, user: &User) -> Result<String> {
     Ok(WebConfig::link(&visit.origin, &visit.web.accounts.new_link(user).await?, Some(&user.username)))
-}
-
-/// A run keeps the role that it was accepted with, so it must not outlive that role.
-async fn cancel_runs(visit: &Visit, user: &User) -> Result<()> {
-    for status in [Status::Queued, Status::Running, Status::Waiting, Status::Paused] {
-        let accounts = Some(vec![user.person.to_string()]);
-        let open =
-            RunFilter { status: Some(status), accounts, with_upkeep: true, limit: u32::MAX, ..RunFilter::default() };
-        for run in visit.store().runs(&open).await? {
-            visit.web.runtime.cancel(&run.id).await?;
-        }
-    }
-    Ok(())
 }
 
 async fn named(visit: &Visit) -> Result<User> {

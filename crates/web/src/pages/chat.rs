@@ -71,10 +71,10 @@ pub async fn show(visit: Arc<Visit>, Query(place): Query<Place>) -> Result<Other
             }
             form #composer .composer data-api=(api) {
                 output role="alert" {}
-                textarea name="text" rows="1" autofocus aria-label=(label) placeholder=(label) {}
+                textarea rows="1" autofocus aria-label=(label) placeholder=(label) {}
                 div.actions {
-                    label.button.attach { (visit.t("Attach", "添付")) input.hidden type="file" name="attachments" multiple; }
-                    small.grow.title #attached {}
+                    label.button.attach { (visit.t("Attach", "添付")) input #files .hidden type="file" multiple; }
+                    span #attached .grow.actions data-remove=(visit.t("Remove", "取り除く")) {}
                     span #stop data-live {
                         @if followed.is_some() { button.danger form="stopping" { (visit.t("Stop", "停止")) } }
                     }

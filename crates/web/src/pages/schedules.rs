@@ -64,13 +64,19 @@ pub async fn show(visit: Arc<Visit>, (): ()) -> Result<Other> {
         dl #next .card.facts data-live {
             div { dt { (visit.t("Status", "状態")) } dd { (standing(&visit, &job)) } }
             div { dt { (visit.t("Next runs", "次回以降")) } @for next in &job.next { dd { (next) } } @if job.next.is_empty() { dd { "–" } } }
-            div { dt { (visit.t("Reports to", "送信先")) } dd { (job.channel.as_deref().unwrap_or("–")) } }
+            div { dt { (visit.t("Reports to", "送信先")) } dd {
+                @match job.channel.as_deref().map(|channel| (channel, channel.strip_prefix("conversation "))) {
+                    Some((_, Some(id))) => a href={ "/chat/" (encoded(id)) } { (visit.t("A chat here", "コンソールのチャット")) },
+                    Some((channel, None)) => (channel),
+                    None => "–",
+                }
+            } }
             div { dt { (visit.t("Owner", "所有者")) } dd { (job.owner) } }
         }
         section.card {
             h2 { (visit.t("Edit", "編集")) }
             @if job.source == Source::Settings {
-                (empty(visit.t("This job comes from the settings, and is changed there.", "このジョブは設定から作られます。変更は設定で行ってください。")))
+                (empty(visit.t("This job comes from the settings, and is changed there.", "この予定は設定から作られます。変更は設定で行ってください。")))
             } @else {
                 (editor(&visit, &job, &path))
             }
@@ -90,6 +96,7 @@ fn editor(visit: &Visit, job: &JobView, path: &str) -> Markup {
         .map(|tokens| tokens.to_string())
         .into_iter()
         .chain(job.daily_cost_usd.map(|dollars| format!("${dollars}")));
+    let budget = Vec::from_iter(budget).join(" ");
     let tools = if job.tools.is_empty() { "none".into() } else { job.tools.join(", ") };
     html! {
         form.fields data-api={ "PATCH " (path) } data-changes data-done=(visit.t("Saved.", "保存しました。")) {
@@ -102,8 +109,8 @@ fn editor(visit: &Visit, job: &JobView, path: &str) -> Markup {
                 div.columns {
                     (field(visit.t("Another channel", "送信先を変更"), visit.t("A Discord or Slack channel's id", "Discord か Slack のチャンネル ID"), html! { input name="channel"; }))
                     @if job.kind == Task::Job {
-                        (field(visit.t("Tools", "ツール"), visit.t("Names, default or none", "名前、default、none"), html! { input name="tools" value=(tools); }))
-                        (field(visit.t("Budget a day", "1 日の予算"), "50000, $0.50", html! { input name="budget" value=(Vec::from_iter(budget).join(" ")); }))
+                        (field(visit.t("Tools", "ツール"), visit.t("Names, default or none", "ツール名（カンマ区切り）、default、または none"), html! { input name="tools" value=(tools) required; }))
+                        (field(visit.t("Budget a day", "1 日の予算"), "50000, $0.50", html! { input name="budget" value=(budget) required[!budget.is_empty()]; }))
                     }
                 }
             }

@@ -59,7 +59,7 @@ pub(super) fn settings_form(visit: &Visit, path: &str, own: &SettingsView) -> Ma
             div.columns.pairs {
                 (field(visit.t("Provider", "プロバイダー"), "", html! {
                     select name="provider" {
-                        option value="" { (usual) }
+                        option value="" selected[own.provider.is_none()] { (usual) }
                         @for (value, name) in providers { option value=(value) selected[own.provider.as_deref() == Some(value)] { (name) } }
                     }
                 }))

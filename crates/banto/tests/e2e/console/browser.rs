@@ -17,7 +17,7 @@ async fn signed_in(daemon: &Daemon, name: &str, path: &str) -> Browser {
 }
 
 async fn say(browser: &Browser, text: &str) {
-    browser.type_into("#composer:not([aria-busy]) textarea", &format!("{text}{ENTER}")).await;
+    browser.type_into("#composer textarea", &format!("{text}{ENTER}")).await;
 }
 
 #[tokio::test]
@@ -41,7 +41,7 @@ async fn chromium_first_admin_chats_with_a_file_and_sees_the_reply_stream_and_st
     browser.until_shown("h1", "Overview").await;
 
     browser.click("Chat").await;
-    browser.type_into("[name=attachments]", banto.path("list.txt").to_str().unwrap()).await;
+    browser.type_into("#files", banto.path("list.txt").to_str().unwrap()).await;
     say(&browser, "What is on it?").await;
     browser.until_shown(".writing li", "tea").await;
     assert_eq!(
@@ -60,6 +60,16 @@ async fn chromium_first_admin_chats_with_a_file_and_sees_the_reply_stream_and_st
     browser.click("Retry").await;
     browser.until_shown(".reply", "Second try.").await;
     assert_eq!(browser.errors().await, [""; 0]);
+
+    let port = daemon.origin.rsplit(':').next().unwrap().to_owned();
+    daemon.stop().await;
+    say(&browser, "Not lost").await;
+    browser.until_shown("#composer output", "cannot be reached").await;
+    browser.until_shown("#toast", "cannot be reached").await;
+    let banto = banto.env("PORT", &port);
+    let _daemon = banto.serve().await;
+    browser.click("Send").await;
+    browser.until_shown(".said", "Not lost").await;
     browser.click("Sign out").await;
     browser.until_shown("h1", "Sign in").await;
 }
@@ -129,9 +139,11 @@ async fn chromium_admin_adds_a_member_who_sets_a_model_and_is_refused_admin_page
     browser.fill("name", &format!("laptop{ENTER}")).await;
     browser.click("Done").await;
     browser.fill("model", &format!("mine{ENTER}")).await;
+    browser.until_shown("output", "a key of your own").await;
+    browser.fill("model", &format!("fake{ENTER}")).await;
     browser.until_shown("#toast", "Saved.").await;
     let own = daemon.call("GET", "/api/v1/users/bob", "").await.1["settings"].clone();
-    assert_eq!((text(&own, "model"), text(&own, "prompt"), browser.errors().await.len()), ("mine", "Not saved yet", 0));
+    assert_eq!((text(&own, "model"), text(&own, "prompt"), browser.errors().await.len()), ("fake", "Not saved yet", 1));
     for page in ["/users", "/users/ann", "/prompts"] {
         browser.open(&format!("{}{page}", daemon.origin)).await;
         assert_has(&browser.text("main").await, &["403", "only for admins"]);

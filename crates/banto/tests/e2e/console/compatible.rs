@@ -86,13 +86,14 @@ async fn metrics_count_runs_and_tokens() {
 }
 
 #[tokio::test]
-async fn a_client_that_hangs_up_stops_its_run() {
-    let model = FakeModel::script([Answer::text("never").behind(&Gate::closed())]);
+async fn a_client_gets_text_as_it_is_written_and_stops_the_run_by_hanging_up() {
+    let model = FakeModel::script([Answer::text("This one never ends").pausing_at(3, &Gate::closed())]);
     let banto = team(&model);
     let daemon = banto.serve().await;
     let request = json!({"stream": true, "messages": [{"role": "user", "content": "Hi"}]});
-    let stream = daemon.request("POST", "/v1/chat/completions").bearer_auth(TOKEN).json(&request).send().await.unwrap();
-    model.until_called(1).await;
+    let mut stream =
+        daemon.request("POST", "/v1/chat/completions").bearer_auth(TOKEN).json(&request).send().await.unwrap();
+    while !String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).contains("one") {}
     drop(stream);
     until("the run is cancelled", async || {
         daemon.call("GET", "/api/v1/runs", "").await.1["runs"][0]["status"] == "cancelled"

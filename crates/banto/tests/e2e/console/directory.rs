@@ -89,7 +89,7 @@ async fn samba_is_used_only_over_verified_tls_unless_told_otherwise() {
 
 #[tokio::test]
 #[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
-async fn samba_cannot_sign_anyone_in_as_a_local_user() {
+async fn samba_cannot_sign_anyone_in_as_a_local_user_or_an_earlier_holder_of_their_name() {
     let model = FakeModel::echo();
     let banto = in_domain(&model, "");
     let config = banto.read("config.yaml").replace("{base_dn", "{filter: \"(userPrincipalName={username})\", base_dn");
@@ -102,6 +102,9 @@ async fn samba_cannot_sign_anyone_in_as_a_local_user() {
         (401, 401)
     );
     assert_eq!(daemon.sign_in("alice@example.test", PASSWORD).await.get("me").await["admin"], true);
+    // As if the name had been someone else's.
+    crate::storage::execute(&banto, "UPDATE users SET body = json_replace(body, '$.login.directory.entry', '00')");
+    assert_eq!(daemon.try_sign_in("alice@example.test", PASSWORD).await, 401);
 }
 
 #[tokio::test]
@@ -112,6 +115,7 @@ async fn samba_is_asked_again_so_that_leaving_a_group_ends_a_session_and_an_outa
     let banto = in_domain(&model, &more);
     let daemon = banto.serve().await;
     let (dave, bob) = (daemon.sign_in("dave", PASSWORD).await, daemon.sign_in("bob", PASSWORD).await.cookie);
+    let job = dave.ok("POST", "schedules", json!({"schedule": "every day at 9", "text": "Stretch"})).await;
     let (connection, mut ldap) = ldap3::LdapConnAsync::new(&format!("ldap://{}", server().0)).await.unwrap();
     tokio::spawn(connection.drive());
     ldap.simple_bind("Administrator@example.test", PASSWORD).await.unwrap().success().unwrap();
@@ -120,6 +124,8 @@ async fn samba_is_asked_again_so_that_leaving_a_group_ends_a_session_and_an_outa
     let while_out = dave.call("GET", "me", NULL).await.0;
     ldap.modify(&staff, vec![ldap3::Mod::Add("member", [member.as_str()].into())]).await.unwrap().success().unwrap();
     assert_eq!((while_out, dave.call("GET", "me", NULL).await.0), (401, 401));
+    let run = async || daemon.call("POST", &format!("/api/v1/schedules/{}/run", text(&job, "name")), "").await.0;
+    assert_eq!((run().await, daemon.try_sign_in("dave", PASSWORD).await, run().await), (400, 303, 202));
     daemon.stop().await;
 
     // The tests' proxy refuses every connection.

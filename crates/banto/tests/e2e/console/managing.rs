@@ -184,6 +184,7 @@ async fn an_edit_changes_only_what_it_names_within_what_the_editor_may_do() {
     );
     bob.ok("PATCH", &own, json!({"enabled": true, "schedule": "in 1 second"})).await;
     until("the reminder has come", async || bob.page("/chat/scheduled").await.1.contains("⏰ Stand up")).await;
+    assert_eq!(each(&bob.get("conversations").await["conversations"], "title"), ["Scheduled"]);
     bob.ok("DELETE", &own, NULL).await;
 }
 

@@ -27,7 +27,9 @@ fn team(model: &FakeModel) -> Banto {
 fn obliging() -> FakeModel {
     FakeModel::start(|seen| match (seen.last_line().strip_prefix("$ "), seen.results().first()) {
         (_, Some(result)) => Answer::text(format!("Ran: {result}")).usage(1000, 50, 0),
-        (Some(command), _) => Answer::default().and_call("exec", json!({"command": command})).usage(1000, 50, 0),
+        (Some(command), _) => {
+            Answer::text("Let me run that.").and_call("exec", json!({"command": command})).usage(1000, 50, 0)
+        }
         _ if seen.said() == "fail" => Answer::error(401, "no such key"),
         _ => Answer::text(format!("re: {}", seen.said())).usage(1000, 50, 0),
     })

@@ -30,10 +30,11 @@ const image = { type: "image_url", image_url: { url: "data:image/png;base64,iVBO
 await ask([{ role: "system", content: "Speak like a pirate." }, user([{ type: "text", text: "Look" }, image])]);
 
 const command = user("$ echo once >> mark");
-const question = (await ask([command])).choices[0].message;
-assert.match(question.content, /Answer yes/);
-const answered = client.chat.completions.stream({ model, messages: [command, question, user("yes")] });
-assert.match(await answered.finalContent(), /^Ran: /);
+const streamed = (messages) => client.chat.completions.stream({ model, messages }).finalMessage();
+const question = await streamed([{ role: "system", content: "It is 9:00." }, command]);
+assert.match(question.content, /^Let me run that\.\n\nRun this command/);
+const answered = await streamed([{ role: "system", content: "It is 9:01." }, command, question, user("yes")]);
+assert.match(answered.content, /^Ran: /);
 
 await assert.rejects(ask([user("fail")]), { status: 502, message: /no such key/ });
 await assert.rejects(client.chat.completions.stream({ model, messages: [user("fail")] }).finalContent(), /no such key/);

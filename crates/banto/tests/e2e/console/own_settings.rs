@@ -46,7 +46,7 @@ async fn a_user_s_chats_go_to_their_own_model_with_their_key_and_prompt_and_nobo
     ann.ask("c", "Hi").await;
     assert!(key_sent(&usual) == KEY && !usual.last().raw.contains("Captain"));
 
-    chat.say(Who::Alice, &chat.general(), "@banto Before");
+    chat.say(Who::Bob, &chat.general(), "@banto Before");
     chat.reply(&chat.general(), "Before").await;
     let account = ann.get("runs?limit=1").await["runs"][0]["person"].clone();
     ann.ok("PATCH", "users/bob", json!({"accounts": [account]})).await;
@@ -58,7 +58,7 @@ async fn a_user_s_chats_go_to_their_own_model_with_their_key_and_prompt_and_nobo
         &ann.refused("PATCH", "users/ann", json!({"accounts": ["console:bob"]}), 400).await,
         &["not an account"],
     );
-    chat.say(Who::Alice, &chat.general(), "@banto After");
+    chat.say(Who::Bob, &chat.general(), "@banto After");
     chat.reply(&chat.general(), "From mine.").await;
     assert_eq!(
         (bob.get("runs").await["runs"].as_array().unwrap().len(), &bob.get("me").await["admin"]),
@@ -84,6 +84,7 @@ async fn a_user_s_chats_go_to_their_own_model_with_their_key_and_prompt_and_nobo
 async fn an_address_passes_the_guard_and_gets_no_key_but_the_one_entered_for_it() {
     let (usual, own, closed) = (FakeModel::echo(), FakeModel::echo(), FakeModel::echo());
     let banto = opened_to(team(&usual), &own);
+    banto.write("config.yaml", format!("{QUICK_HASHES}prices:\n  bigger: {{input: 5, output: 20}}\n"));
     let daemon = banto.serve().await;
     let (ann, bob) = (daemon.user("ann", json!({"admin": true})).await, daemon.user("bob", json!({})).await);
     bob.ok("PUT", "me/settings", json!({"model": "bigger"})).await;
@@ -96,6 +97,7 @@ async fn an_address_passes_the_guard_and_gets_no_key_but_the_one_entered_for_it(
     bob.ok("PUT", "me/settings", on(&own)).await;
     let wrong = [
         (on(&closed), "not a public address"),
+        (json!({"model": "dearest", "remove_api_key": true}), "a key of your own"),
         (with(on(&closed), "base_url", json!(closed.origin.replace("127.0.0.1", "localhost"))), "not a public address"),
         (with(on(&usual), "api_key", NULL), "Enter it again"),
         (with(on(&own), "provider", json!("local")), "The providers are"),
@@ -116,6 +118,20 @@ async fn an_address_passes_the_guard_and_gets_no_key_but_the_one_entered_for_it(
     daemon.call("PATCH", "/api/v1/users/ann", r#"{"admin": false}"#).await;
     assert_has(text(&ann.ask("c", "Hi").await, "error"), &["not a public address"]);
     assert_eq!(closed.count(), 1);
+}
+
+#[tokio::test]
+async fn a_member_s_server_steers_no_admin_s_run_and_cannot_use_up_the_day() {
+    let (usual, own) =
+        (FakeModel::echo(), FakeModel::script([Answer::text("Dear.").usage(900_000_000, 900_000_000, 0)]));
+    let banto = opened_to(team(&usual), &own);
+    let daemon = banto.serve().await;
+    let bob = daemon.user("bob", json!({"accounts": ["terminal"]})).await;
+    bob.ok("PUT", "me/settings", on(&own)).await;
+    assert_eq!((&bob.ask("c", "Hi").await["reply"], banto.ask("Hi").await.ok()), (&json!("Dear."), "re: Hi"));
+    assert!(bob.get("overview").await["spending"]["tokens"].as_i64() < Some(10_000));
+    daemon.call("PATCH", "/api/v1/users/bob", r#"{"admin": true}"#).await;
+    assert_eq!(banto.ask("Hi").await.ok(), "Dear.");
 }
 
 #[tokio::test]
@@ -205,9 +221,9 @@ async fn an_outside_service_gives_settings_to_those_who_have_none_here() {
         (&own.last().body["model"], key_sent(&own), own.last().system.ends_with("Be terse.")),
         (&json!("theirs"), OWN_KEY.into(), true)
     );
-    bob.ok("PUT", "me/settings", json!({"model": "local-choice"})).await;
+    bob.ok("PUT", "me/settings", json!({"model": "fake"})).await;
     bob.ask("c", "Hi").await;
-    assert_eq!((&usual.last().body["model"], service.requests().len()), (&json!("local-choice"), 1));
+    assert_eq!((&usual.last().body["model"], service.requests().len()), (&json!("fake"), 1));
     assert_has(&service.requests()[0], &["Bearer made-up-service-key"]);
 
     let run = daemon.run(text(&cat.ask("c", "Hi").await, "run")).await;

@@ -104,6 +104,31 @@ async fn attempts_are_limited_for_each_name_and_address_and_only_a_trusted_proxy
 }
 
 #[tokio::test]
+async fn a_demoted_admin_keeps_nothing_through_a_slow_request_or_a_retry() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let model = obliging();
+    let banto = team(&model);
+    let daemon = banto.serve().await;
+    let ann = daemon.user("ann", json!({"admin": true})).await;
+    let waiting = ann.ask("terminal", "$ true").await;
+    let (body, mut answer) = (r#"{"username": "eve", "admin": true}"#, [0; 25]);
+    let (cookie, csrf, length) = (&ann.cookie, &ann.csrf, body.len());
+    let head = format!(
+        "POST /api/v1/users HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncookie: {cookie}\r\nx-csrf-token: {csrf}\r\ncontent-length: {length}\r\n\r\n"
+    );
+    let mut stream = tokio::net::TcpStream::connect(daemon.origin.replace("http://", "")).await.unwrap();
+    stream.write_all(head.as_bytes()).await.unwrap();
+    stream.read_exact(&mut answer).await.unwrap();
+    assert!(answer.starts_with(b"HTTP/1.1 100"));
+    daemon.call("PATCH", "/api/v1/users/ann", r#"{"admin": false}"#).await;
+    stream.write_all(body.as_bytes()).await.unwrap();
+    stream.read_exact(&mut answer).await.unwrap();
+    assert!(answer.starts_with(b"HTTP/1.1 403"));
+    assert_eq!(daemon.ended(text(&waiting, "run")).await["status"], "cancelled");
+    ann.refused("POST", &format!("runs/{}/retry", text(&waiting, "run")), NULL, 409).await;
+}
+
+#[tokio::test]
 async fn behind_a_tls_proxy_links_and_cookies_are_for_the_public_address() {
     let model = FakeModel::echo();
     let banto = team(&model).env("PUBLIC_URL", "https://banto.example.test/");

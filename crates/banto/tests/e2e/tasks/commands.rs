@@ -157,7 +157,5 @@ async fn a_task_that_cannot_be_read_holds_up_no_other() {
     scene.forge.label("alice", next, LABEL).await;
     scene.run().await.ok();
     assert_eq!(scene.forge.item(next).await.labels, DONE);
-    let logs = scene.banto.path("logs").read_dir().unwrap();
-    let logs = String::from_iter(logs.filter_map(|log| std::fs::read_to_string(log.unwrap().path()).ok()));
-    assert_has(&logs, &["cannot be read"]);
+    assert_has(&scene.banto.logs(), &["cannot be read"]);
 }

@@ -5,7 +5,7 @@ mod request;
 use axum::http::StatusCode;
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use banto_core::{Run, RunId, Status};
+use banto_core::{Run, RunId, Status, Step};
 use banto_runtime::{Admitted, RunReport, Runtime};
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
@@ -44,6 +44,8 @@ struct Exchange {
     run: Run,
     thread: Thread,
     hangup: Hangup,
+    /// Unix milliseconds. A run that this request answers has steps from before.
+    began: i64,
 }
 
 const AGENT: Model = Model { id: MODEL, object: "model", created: 0, owned_by: MODEL };
@@ -59,15 +61,16 @@ pub async fn model(visit: Arc<Visit>, (): ()) -> Result<Json<Model>> {
 
 pub async fn complete(visit: Arc<Visit>, Body(request): Body<Request>) -> Result<Completion> {
     let (runtime, (new, thread)) = (&visit.web.runtime, request.to_run(&visit).await?);
+    let began = visit.store().now().await?;
     let (Admitted::New(id) | Admitted::Repeat(id) | Admitted::Answer(id)) = runtime.admit(new).await?;
     let hangup = Hangup(Some((runtime.clone(), id.clone())));
     let run = visit.store().run(&id).await?.ok_or_else(|| Error::conflict(Notice::plain("The run is gone.")))?;
-    let exchange = Exchange { visit, run, thread, hangup };
+    let exchange = Exchange { visit, run, thread, hangup, began };
     if request.stream == Some(true) {
         let with_usage = request.stream_options.is_some_and(|options| options.include_usage == Some(true));
         return Ok(Completion::Streamed(stream_of(move |sender| exchange.stream(sender, with_usage))));
     }
-    let Exchange { visit, run, thread, mut hangup } = exchange;
+    let Exchange { visit, run, thread, mut hangup, .. } = exchange;
     let (text, usage) = outcome(&visit, &run, &mut hangup).await?;
     thread.remember(&visit, &text).await?;
     let message = json!({"role": "assistant", "content": text, "refusal": null});
@@ -82,7 +85,7 @@ pub async fn complete(visit: Arc<Visit>, Body(request): Body<Request>) -> Result
 
 impl Exchange {
     async fn stream(self, sender: Sender, with_usage: bool) {
-        let Self { visit, run, thread, mut hangup } = self;
+        let Self { visit, run, thread, mut hangup, began } = self;
         let send = async |data: String| drop(sender.send(Event::default().data(data)).await);
         let chunk = |choices| envelope(&run, "chat.completion.chunk", choices);
         let delta = |delta: Value, end: Option<&str>| {
@@ -91,13 +94,26 @@ impl Exchange {
         let streamed = async {
             send(delta(json!({"role": "assistant", "content": ""}), None)).await;
             let (mut changes, mut sent) = (Changes::of(&visit, &run), Sent::default());
-            while visit.web.runtime.at_rest(&run.id).await?.is_none()
-                && let Some(some) = changes.next().await?
-            {
-                for change in some {
-                    if let Change::Draft(draft) = change
-                        && let Some(more) = sent.more(&draft)
-                    {
+            let mut is_at_rest = false;
+            while !is_at_rest {
+                // Asked first, so that the last look has every step.
+                is_at_rest = visit.web.runtime.at_rest(&run.id).await?.is_some();
+                let some = if is_at_rest { changes.now().await? } else { changes.next().await? };
+                is_at_rest |= some.is_none();
+                for change in some.into_iter().flatten() {
+                    let answer = match change {
+                        Change::Draft(draft) => draft,
+                        // A draft is gone as soon as its tool call starts.
+                        Change::Step(at, ref entry)
+                            if at >= began
+                                && let Step::Replied(reply) = &entry.step
+                                && !reply.calls.is_empty() =>
+                        {
+                            reply.text.clone()
+                        }
+                        _ => continue,
+                    };
+                    if let Some(more) = sent.more(&answer) {
                         send(delta(json!({"content": more}), None)).await;
                     }
                 }
@@ -132,7 +148,7 @@ impl Sent {
     fn more(&mut self, answer: &str) -> Option<String> {
         let answer = answer.trim();
         let more = answer.strip_prefix(&self.answer).map_or_else(|| format!("\n\n{answer}"), String::from);
-        (!answer.is_empty() && !more.is_empty()).then(|| {
+        (!self.answer.starts_with(answer)).then(|| {
             (self.all, self.answer) = (std::mem::take(&mut self.all) + &more, answer.into());
             more
         })

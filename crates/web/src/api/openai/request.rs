@@ -41,6 +41,7 @@ struct Message {
 /// What a client has sent so far, by which its next request is known.
 pub struct Thread {
     said: Vec<(String, String)>,
+    system_mark: String,
     conversation: ConversationId,
 }
 
@@ -55,23 +56,35 @@ impl Request {
         if self.n.is_some_and(|n| n != 1) {
             return Err(Error::bad(notice!("`n` can only be 1.", "`n` に指定できるのは 1 だけです。")));
         }
-        let mut said =
-            Vec::from_iter(earlier.iter().map(|message| (message.role.clone(), message.text().trim().to_owned())));
+        let earlier = earlier.iter().map(|message| (message.role.clone(), message.text().trim().to_owned()));
+        // Clients put the time, or what they have looked up, into these. So they do not say which conversation it is.
+        let (system, mut said): (Vec<_>, Vec<_>) =
+            earlier.partition(|(role, _)| ["system", "developer"].contains(&&**role));
+        let system_mark = fingerprint(&json!(system).to_string());
         // Taken out, so that a client that goes back to try another answer gets a conversation without the first.
-        let known = visit.store().take_state(&thread_key(visit, &said)).await?.map(ConversationId::new);
+        let stored = visit.store().take_state(&thread_key(visit, &said)).await?;
+        let (known_mark, known) = stored.as_ref().and_then(|stored| stored.split_once(' ')).unzip();
         let conversation =
-            known.clone().unwrap_or_else(|| ConversationId::new(format!("{}/v1:{}", visit.person.id, unique_id())));
+            ConversationId::new(known.map_or_else(|| format!("{}/v1:{}", visit.person.id, unique_id()), String::from));
         let mut input = with_files(visit, &conversation, last.text(), last.images()?).await?;
         input.schema = match self.response_format["type"].as_str() {
             Some("json_schema") => Some(self.response_format["json_schema"]["schema"].clone()).filter(Value::is_object),
             Some("json_object") => Some(json!({"type": "object"})),
             _ => None,
         };
-        if known.is_none() && !said.is_empty() {
-            input = with_history(input, &said);
+        let unseen = match known_mark {
+            None => [system, said.clone()].concat(),
+            Some(mark) if mark != system_mark => system,
+            Some(_) => Vec::new(),
+        };
+        if !unseen.is_empty() {
+            input = with_history(input, &unseen);
         }
         said.push((last.role.clone(), last.text().trim().into()));
-        Ok((NewRun::message(conversation.clone(), visit.person.clone(), input), Thread { said, conversation }))
+        Ok((
+            NewRun::message(conversation.clone(), visit.person.clone(), input),
+            Thread { said, system_mark, conversation },
+        ))
     }
 }
 
@@ -89,7 +102,10 @@ fn with_history(input: Input, said: &[(String, String)]) -> Input {
 impl Thread {
     pub async fn remember(mut self, visit: &Visit, reply: &str) -> Result<()> {
         self.said.push(("assistant".into(), reply.trim().into()));
-        Ok(visit.store().set_state(&thread_key(visit, &self.said), self.conversation.as_str()).await?)
+        Ok(visit
+            .store()
+            .set_state(&thread_key(visit, &self.said), &format!("{} {}", self.system_mark, self.conversation))
+            .await?)
     }
 }
 
