@@ -118,7 +118,7 @@ impl PicksCommands {
             ));
         }
         let (shown, rest) = changes.split_at(changes.floor_char_boundary(DIFF_BYTES));
-        let (shown, more) = (Notice::plain(&fenced(shown, "diff")), rest.lines().count());
+        let (shown, more) = (Notice::plain(fenced(shown, "diff")), rest.lines().count());
         let cut = notice!(
             "And {more} more lines, which `git diff HEAD` shows in `{path}`.",
             "残り {more} 行は、`{path}` で `git diff HEAD` を実行すると見られます。"
