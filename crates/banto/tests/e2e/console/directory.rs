@@ -89,6 +89,22 @@ async fn samba_is_used_only_over_verified_tls_unless_told_otherwise() {
 
 #[tokio::test]
 #[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_is_reached_through_the_proxy_and_must_have_the_name_on_its_certificate() {
+    let (model, host) = (FakeModel::echo(), server().0);
+    let proxy = banto_testkit::Proxy::start("dc.test", &format!("{host}:389")).await;
+    let banto = in_domain(&model, "").env("HTTPS_PROXY", &format!("http://me:made-up@{}", proxy.address));
+    let (ca, config) = (banto.path("ca.pem"), banto.read("config.yaml"));
+    let banto = banto.env("SSL_CERT_FILE", ca.to_str().unwrap());
+    banto.write("ca.pem", &proxy.ca_pem);
+    for (name, status) in [("dc.test", 303), ("other.test", 503)] {
+        banto.write("config.yaml", config.replace(&host, name));
+        assert_eq!(banto.serve().await.try_sign_in("bob", PASSWORD).await, status);
+    }
+    assert_has(&proxy.heads()[0], &["CONNECT dc.test:636", "Basic bWU6bWFkZS11cA=="]);
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
 async fn samba_cannot_sign_anyone_in_as_a_local_user_or_an_earlier_holder_of_their_name() {
     let model = FakeModel::echo();
     let banto = in_domain(&model, "");
