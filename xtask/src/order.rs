@@ -67,12 +67,13 @@ async fn use_for_a_while(binary: &Path) {
     }
 }
 
-/// In a trace, `ob=` names the file that the functions after it are in.
+/// In a trace, `ob=` names the file that the functions after it are in. Valgrind has no name for it where
+/// they were ordered by the last list, since that puts them in a section of their own.
 fn functions(trace: &str, binary: &str) -> Vec<String> {
     let (mut is_bantos, mut names) = (false, Vec::new());
     let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.$".contains(c));
     for line in trace.lines() {
-        is_bantos = line.strip_prefix("ob=").map_or(is_bantos, |file| file == binary);
+        is_bantos = line.strip_prefix("ob=").map_or(is_bantos, |file| file == binary || file == "???");
         if let Some(name) =
             line.strip_prefix("fn=").filter(is_plain).filter(|name| is_bantos && !name.starts_with("0x"))
         {

@@ -1,5 +1,6 @@
 //! The one way to a handler: who is asking, whether they may, and only then what they sent.
 
+use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use schemars::SchemaGenerator;
 use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::shapes::{Input, Reply, Shape};
+use crate::shapes::{Input, NoContent, Reply, Shape};
 use crate::visit::Visit;
 use crate::{Web, pages, table};
 
@@ -91,21 +92,17 @@ pub fn router(web: Web) -> Router {
         router = router.route(path, on(method, handler(route)));
     }
     // Only someone who has signed in learns which routes there are not.
-    let refusal = |status| {
-        let refuse = match status {
-            StatusCode::NOT_FOUND => |_, ()| refuse(StatusCode::NOT_FOUND),
-            _ => |_, ()| refuse(StatusCode::METHOD_NOT_ALLOWED),
-        };
-        handler(Route::new(Method::GET, "/api/", Access::SignedIn, refuse, ""))
-    };
-    router.method_not_allowed_fallback(refusal(StatusCode::METHOD_NOT_ALLOWED)).fallback(refusal(StatusCode::NOT_FOUND))
+    let refusal = |refuse| handler(Route::new(Method::GET, "/api/", Access::SignedIn, refuse, ""));
+    router.method_not_allowed_fallback(refusal(no_method)).fallback(refusal(no_route))
 }
 
-async fn refuse(status: StatusCode) -> Result<crate::shapes::NoContent> {
-    Err(match status {
-        StatusCode::NOT_FOUND => Error(status, notice!("There is no such route.", "そのページはありません。")),
-        _ => Error(status, notice!("This route has no such method.", "このルートにそのメソッドはありません。")),
-    })
+fn no_route(_: Arc<Visit>, (): ()) -> Ready<Result<NoContent>> {
+    ready(Err(Error::missing(notice!("There is no such route.", "そのページはありません。"))))
+}
+
+fn no_method(_: Arc<Visit>, (): ()) -> Ready<Result<NoContent>> {
+    let why = notice!("This route has no such method.", "このルートにそのメソッドはありません。");
+    ready(Err(Error(StatusCode::METHOD_NOT_ALLOWED, why)))
 }
 
 async fn answer(web: Arc<Web>, route: Arc<Route>, request: Request) -> Response {
