@@ -1,11 +1,12 @@
-//! Has the linker put the functions that banto runs every day side by side. The kernel maps a program in large pieces, so
-//! scattered ones would keep most of the binary resident. `cargo xtask order` writes the list.
+//! Keeps a release build's idle memory low, most of which is the binary itself. The linker puts the functions that banto runs
+//! every day side by side, since the kernel maps a program in large pieces. `cargo xtask order` writes the list.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 const LIST: &str = "hot-functions.txt";
+const PACK: &str = "-Wl,-z,pack-relative-relocs";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={LIST}");
@@ -17,20 +18,29 @@ fn main() -> io::Result<()> {
     let folder = PathBuf::from(variable("OUT_DIR"));
     let script = folder.join("order.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
-    if can_link_with(&script, &folder)? {
-        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    // GNU ld and lld know `INSERT`, but mold and gold do not, and any of them may be behind `cc`.
+    let order = format!("-T{}", script.display());
+    if can_link_with(&order, &folder)? {
+        println!("cargo::rustc-link-arg-bins={order}");
+    }
+    // Unpacked, the relocations are a megabyte that each start reads. Only running a program shows whether the C library knows them.
+    let is_native = variable("HOST") == variable("TARGET");
+    if is_native
+        && can_link_with(PACK, &folder)?
+        && Command::new(folder.join("probe")).output().is_ok_and(|ran| ran.status.success())
+    {
+        println!("cargo::rustc-link-arg-bins={PACK}");
     }
     Ok(())
 }
 
-/// GNU ld and lld know `INSERT`, but mold and gold do not, and any of them may be behind `cc`.
-fn can_link_with(script: &Path, folder: &Path) -> io::Result<bool> {
+fn can_link_with(argument: &str, folder: &Path) -> io::Result<bool> {
     fs::write(folder.join("probe.rs"), "fn main() {}")?;
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.arg(folder.join("probe.rs")).arg("--out-dir").arg(folder).args(["--target", &variable("TARGET")]);
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    Ok(rustc.arg(format!("-Clink-arg=-T{}", script.display())).output()?.status.success())
+    Ok(rustc.arg(format!("-Clink-arg={argument}")).output()?.status.success())
 }
 
 fn variable(name: &str) -> String {
