@@ -12,9 +12,9 @@ mod users;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use banto_core::{Notice, PersonId, Secret, notice};
+use banto_core::{Notice, PersonId, Secret, lock, notice};
 use banto_models::ModelsConfig;
 use banto_net::{Client, Fetcher, NetConfig};
 use banto_store::{Clash, Store, StoreError, User};
@@ -124,8 +124,4 @@ fn hex(bytes: &[u8]) -> String {
 /// Unix milliseconds.
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -68,3 +68,8 @@ pub struct Reservation {
     /// The running totals that it was added to.
     pub accounts: Vec<String>,
 }
+
+/// From millionths of a US dollar, which is how money is counted.
+pub fn dollars(micros: i64) -> f64 {
+    micros as f64 / 1e6
+}

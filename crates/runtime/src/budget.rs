@@ -1,8 +1,8 @@
 //! How much may be spent, and what a call costs.
 
 use banto_core::settings::{Key, Limit, Money, Settings, key};
-use banto_core::{Amount, Notice, Role, Run, Usage, notice};
-use banto_store::{Account, User, day_account, user_account};
+use banto_core::{Amount, Notice, Role, Run, Usage, dollars, notice};
+use banto_store::{Account, User, day_account, job_account, user_account};
 
 /// Held for the reply until its real length is known.
 const REPLY_ALLOWANCE: u64 = 500;
@@ -123,7 +123,7 @@ impl Budgets {
                 .push((Pool::User, Account { name: user_account(&user.person, day), limit: user.budget().limit() }));
         }
         for (job, limit) in run.duty().iter().flat_map(|duty| &duty.budgets) {
-            accounts.push((Pool::Job, Account { name: format!("job:{job}:{day}"), limit: *limit }));
+            accounts.push((Pool::Job, Account { name: job_account(job, day), limit: *limit }));
         }
         accounts
     }
@@ -140,7 +140,7 @@ impl Budget {
 
 impl Price {
     fn read(settings: &mut Settings, key: &Key, model: &str) -> Self {
-        let mut read = |name| settings.optional(key.child(name)).map(|price: Money| price.micros as f64 / 1e6);
+        let mut read = |name| settings.optional(key.child(name)).map(|price: Money| dollars(price.micros));
         let (input, output, cache_read, cache_write) =
             (read("input"), read("output"), read("cache_read"), read("cache_write"));
         if !settings.is_set(&key.child("input")) || !settings.is_set(&key.child("output")) {

@@ -20,7 +20,7 @@ mod worker;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use banto_core::settings::{Count, Seconds, Settings, key};
@@ -30,6 +30,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::Notify;
 
 pub use accept::{Admitted, MAX_TEXT_BYTES, Refusal};
+pub use banto_core::lock;
 pub use banto_store::{Answered, StoreError};
 pub use beat::{BEAT, next_beat};
 pub use budget::{Budget, Budgets};
@@ -189,9 +190,4 @@ impl Runtime {
     pub fn lang(&self) -> Lang {
         self.setup.lang
     }
-}
-
-/// For values that a panic elsewhere cannot leave half-changed, so that a poisoned lock is still good.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! Jobs and their histories as scripts see them.
 
-use banto_core::{Finding, Notice, PersonId, PieceKind, RunId, Status, notice};
+use banto_core::{Finding, Notice, PersonId, PieceKind, RunId, Status, dollars, notice};
 use banto_store::{Occurrence, Start};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
@@ -152,7 +152,7 @@ impl Jobs {
             text: terms.text.clone(),
             tools: if uses_model { terms.tools.clone() } else { Vec::new() },
             daily_tokens: budget.tokens.filter(|_| uses_model),
-            daily_cost_usd: budget.micros.map(|micros| micros as f64 / 1e6),
+            daily_cost_usd: budget.micros.map(dollars),
             session_mode: if terms.keeps_history { "shared" } else { "isolated" },
             oneshot: terms.is_one_off(),
             stagger_ms: terms.stagger_ms,

@@ -33,8 +33,7 @@ impl Store {
     }
 
     pub async fn steps(&self, run: &RunId) -> Result<Vec<Entry>> {
-        let select = query("SELECT * FROM steps WHERE run = $1 ORDER BY seq").bind(run.as_str());
-        self.db.read(select).await?.iter().map(entry_from).collect()
+        Ok(self.steps_after(run, 0).await?.into_iter().map(|(_, entry)| entry).collect())
     }
 
     /// The run's steps after the position `seq`, each with its Unix millisecond.

@@ -45,7 +45,7 @@ pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};
 pub use runs::RunFilter;
 pub use tasks::{Started, TaskFilter, TaskRow, Wish};
-pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, user_account};
+pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, job_account, user_account};
 pub use users::{Allowance, Clash, Login, Preferences, User, Vouched};
 
 pub type Result<T> = std::result::Result<T, StoreError>;

@@ -1,6 +1,6 @@
 //! Model calls, and the running totals that budgets are checked against.
 
-use banto_core::{Amount, PersonId, Reservation, RunId, Usage};
+use banto_core::{Amount, PersonId, Reservation, RunId, Usage, dollars};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -198,6 +198,10 @@ impl Store {
     }
 }
 
+pub fn job_account(job: &str, day: &str) -> String {
+    format!("job:{job}:{day}")
+}
+
 pub fn user_account(user: &PersonId, day: &str) -> String {
     format!("user:{user}:{day}")
 }
@@ -266,5 +270,5 @@ fn usage_from(row: &Row) -> Result<UsageRow> {
 }
 
 fn as_dollars<S: serde::Serializer>(micros: &i64, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-    serializer.serialize_f64(*micros as f64 / 1e6)
+    serializer.serialize_f64(dollars(*micros))
 }

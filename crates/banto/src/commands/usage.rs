@@ -1,5 +1,6 @@
 //! `banto usage`: tokens and cost against the budgets.
 
+use banto_core::dollars;
 use banto_core::settings::Money;
 use banto_runtime::Budget;
 use banto_store::{Grouping, Store, UsageRow, day_account};
@@ -27,7 +28,6 @@ pub async fn run(config: &Config, store: &Store, usage: &Usage) -> Result<(), Fa
     let Budget { tokens, cost } = config.runtime.budgets.day;
 
     if usage.format.json {
-        let dollars = |micros: i64| micros as f64 / 1e6;
         let today = json!({
             "date": today, "tokens": spent.tokens, "token_budget": tokens.0,
             "cost_usd": dollars(spent.micros), "cost_budget_usd": cost.0.map(|cost| dollars(cost.micros)),

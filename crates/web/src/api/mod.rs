@@ -23,7 +23,7 @@ pub mod users;
 mod prelude {
     pub use std::sync::Arc;
 
-    pub use banto_core::{Notice, notice};
+    pub use banto_core::{Notice, dollars, notice};
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
 
@@ -40,10 +40,6 @@ mod prelude {
         pub fn at(millisecond: i64) -> Self {
             Self(jiff::Timestamp::from_millisecond(millisecond).unwrap_or_default())
         }
-    }
-
-    pub fn dollars(micros: i64) -> f64 {
-        micros as f64 / 1e6
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use banto_core::Amount;
 use banto_core::settings::Count;
-use banto_store::{Allowance, Grouping, UsageRow, User, day_account, user_account};
+use banto_store::{Allowance, Grouping, UsageRow, User, day_account, job_account, user_account};
 use jiff::ToSpan;
 use jiff::civil::Date;
 
@@ -62,7 +62,7 @@ pub async fn show(visit: Arc<Visit>, Query(period): Query<Period>) -> Result<Jso
     for row in store.usage(Grouping::Work, &date.to_string(), scope.as_deref()).await? {
         let Some(name) = row.name.strip_prefix("job:") else { continue };
         let Ok(job) = visit.web.jobs.job(name, &schedules::asker(&visit)).await else { continue };
-        let spent = store.spent(&format!("{}:{date}", row.name)).await?;
+        let spent = store.spent(&job_account(name, &date.to_string())).await?;
         let budget = Allowance { tokens: job.daily_tokens.map(|tokens| tokens as i64), micros: None };
         budgets.push(Spending { cost_budget_usd: job.daily_cost_usd, ..Spending::new(row.name, spent, budget) });
     }

@@ -51,7 +51,7 @@ pub fn ranking(visit: &Visit, rows: &[UsageRow]) -> Markup {
         @for row in shown.iter().chain(&others) {
             div.gauge {
                 span.title { (row.name) }
-                span { strong { (number(row.tokens())) } @if row.micros > 0 { " · " (money(row.micros as f64 / 1e6)) } }
+                span { strong { (number(row.tokens())) } @if row.micros > 0 { " · " (money(dollars(row.micros))) } }
                 meter value=(row.tokens()) max=(largest) aria-label=(row.name) {}
             }
         }

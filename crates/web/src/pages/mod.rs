@@ -43,7 +43,7 @@ static ASSETS_VERSION: LazyLock<String> =
 mod prelude {
     pub use std::sync::Arc;
 
-    pub use banto_core::notice;
+    pub use banto_core::{dollars, notice};
     pub use maud::{Markup, html};
 
     pub(super) use super::layout::{Section, page};

@@ -1,6 +1,6 @@
 //! Pieces that several pages have. A form with `data-api` is sent as JSON by `console.js`, which lists its attributes.
 
-use banto_core::{Status, notice};
+use banto_core::{Status, dollars, notice};
 use banto_store::{Asked, UsageRow};
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -70,7 +70,7 @@ pub fn money(dollars: f64) -> String {
 
 pub fn cost(visit: &Visit, usage: &UsageRow) -> String {
     let (input, output) = (number(usage.input_tokens), number(usage.output_tokens));
-    let paid = if usage.micros > 0 { format!(" · {}", money(usage.micros as f64 / 1e6)) } else { String::new() };
+    let paid = if usage.micros > 0 { format!(" · {}", money(dollars(usage.micros))) } else { String::new() };
     visit.say(notice!("{input} tokens in, {output} out{paid}", "入力 {input}、出力 {output} トークン{paid}"))
 }
 

@@ -29,7 +29,7 @@ pub async fn show(visit: Arc<Visit>, Query(period): Query<Period>) -> Result<Oth
                     thead { tr { th { (visit.t("Day", "日付")) } th { (visit.t("Calls", "呼び出し")) } th { (visit.t("Tokens", "トークン")) } th { (visit.t("Cost", "金額")) } } }
                     tbody {
                         @for day in usage.days.iter().rev() {
-                            tr { td { (day.name) } td { (number(day.calls)) } td { (number(day.tokens())) } td { (money(day.micros as f64 / 1e6)) } }
+                            tr { td { (day.name) } td { (number(day.calls)) } td { (number(day.tokens())) } td { (money(dollars(day.micros))) } }
                         }
                     }
                 }
