@@ -55,3 +55,11 @@ install_small_model() {
   fi
   echo "$folder"
 }
+
+install_postgres() {
+  install_tool postgresql 18.6
+}
+
+install_rabbitmq() {
+  install_tool rabbitmq-server 4.2.5
+}

@@ -7,6 +7,7 @@ mod memory;
 mod order;
 mod schedule;
 mod tasks;
+mod workers;
 
 use std::path::Path;
 use std::process::Command;
@@ -23,8 +24,12 @@ async fn main() -> Result<()> {
         ["bench", "engines"] => engines::run(Path::new(&build_release(&[])?)).await,
         ["bench", "tasks"] => tasks::run(Path::new(&build_release(&[])?)).await,
         ["bench", "console"] => console::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "workers"] => workers::run(Path::new(&build_release(&[])?)).await,
+        ["chaos"] => workers::chaos(Path::new(&build_release(&[])?)).await,
         ["order"] => order::run(Path::new(&build_release(&["--", "-Cstrip=none"])?)).await,
-        _ => bail!("usage: cargo xtask bench [schedule|engines|tasks|console], or cargo xtask order"),
+        _ => bail!(
+            "usage: cargo xtask bench [schedule|engines|tasks|console|workers], cargo xtask chaos, or cargo xtask order"
+        ),
     }
 }
 

@@ -60,8 +60,9 @@ pub enum Denied {
     /// The name and password, or the link, prove nothing.
     Unproven(Notice),
     TooManyAttempts(Notice),
-    /// The directory, the key file or the database is not to be had.
+    /// The directory, the key file or the outside service is not to be had.
     Unavailable(Notice),
+    Storage(StoreError),
 }
 
 pub type Result<T> = std::result::Result<T, Denied>;
@@ -81,14 +82,18 @@ impl Accounts {
 
 impl Denied {
     pub fn notice(self) -> Notice {
-        let (Self::Wrong(why) | Self::Unproven(why) | Self::TooManyAttempts(why) | Self::Unavailable(why)) = self;
-        why
+        match self {
+            Self::Wrong(why) | Self::Unproven(why) | Self::TooManyAttempts(why) | Self::Unavailable(why) => why,
+            Self::Storage(error) => {
+                notice!("The database failed: {error}.", "データベースでエラーが起きました: {error}。")
+            }
+        }
     }
 }
 
 impl From<StoreError> for Denied {
     fn from(error: StoreError) -> Self {
-        Self::Unavailable(notice!("The database failed: {error}.", "データベースでエラーが起きました: {error}。"))
+        Self::Storage(error)
     }
 }
 

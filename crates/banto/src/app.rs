@@ -3,26 +3,27 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use banto_accounts::Accounts;
+use banto_accounts::{Accounts, Denied};
 use banto_agent::{Prompt, Toolbox};
 use banto_chat::{Chat, Parts, Service};
 use banto_clis::{Clis, Places};
-use banto_core::{Embedder, Secret};
+use banto_core::{Embedder, RunKind, Secret};
 use banto_forge::Tasks;
 use banto_memory::Memory;
 use banto_models::Embeddings;
 use banto_net::Client;
 use banto_runtime::{Controls, RestartCheck, Runtime, Scope, Setup};
-use banto_schedule::Jobs;
-use banto_store::Store;
+use banto_schedule::{Jobs, Task};
+use banto_store::{Share, Store};
 use banto_tools::{Attachments, Skills, Workspace};
 use banto_web::Web;
 use tokio::sync::{Notify, oneshot};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 
 use crate::config::{Backend, Config};
 use crate::engines::{self, ModelChoice};
 use crate::fault::Fault;
+use crate::storage;
 use crate::surroundings::Configured;
 
 /// All that needs no model and no worker.
@@ -98,11 +99,16 @@ pub struct App {
     scope: Scope,
     stop: oneshot::Sender<()>,
     worker: JoinHandle<()>,
+    helpers: JoinSet<()>,
 }
 
 impl App {
     pub async fn start(config: &Config, models: ModelChoice, scope: Scope) -> Result<Self, Fault> {
-        let (store, is_daemon) = (open_store(config).await?, scope == Scope::Everything);
+        Self::start_on(storage::open(config).await?, config, models, scope).await
+    }
+
+    pub async fn start_on(store: Store, config: &Config, models: ModelChoice, scope: Scope) -> Result<Self, Fault> {
+        let is_daemon = matches!(scope, Scope::Everything | Scope::Intake);
         let services = Services::new(config, &store, &models.client, is_daemon.then(|| restart_check(config)));
         let clis = Clis::new(
             config.clis.clone(),
@@ -115,6 +121,10 @@ impl App {
             },
         );
         let accounts = accounts(config, &store, &models);
+        accounts.check_shared_key().await.map_err(|denied| match denied {
+            Denied::Storage(error) => error.into(),
+            other => Fault::Usage(config.say(&other.notice())),
+        })?;
         let engines = engines::all(config, &models, &services, &clis, &accounts);
         let Services { controls, memory, jobs, tasks, chat, .. } = services;
         let setup = Setup {
@@ -122,6 +132,7 @@ impl App {
             config: config.runtime.clone(),
             engines,
             scope,
+            apart: apart(config),
             provides: config
                 .pinning_flags(config.backend.model.clone().or(Some(models.to_string())))
                 .map(|(_, flag)| flag)
@@ -140,10 +151,15 @@ impl App {
         let runtime = Runtime::new(setup).map_err(|error| config.home.unusable(&error))?;
         // Made at once, so that a new user finds the place to put files. If it cannot be, `read` says why.
         let _ = std::fs::create_dir_all(&config.workspace);
-        let chat = chat.filter(|_| is_daemon).map(|chat| Service::start(&chat, &runtime));
+        let chat =
+            chat.filter(|_| is_daemon && config.daemon.role.produces()).map(|chat| Service::start(&chat, &runtime));
+        let mut helpers = JoinSet::new();
+        if runtime.store().is_shared() {
+            helpers.spawn(storage::keep_files_in_step(runtime.clone()));
+        }
         let (stop, stopped) = oneshot::channel();
         let worker = tokio::spawn(runtime.clone().work(async { stopped.await.unwrap_or_default() }));
-        Ok(Self { runtime, accounts, controls, memory, jobs, tasks, chat, clis, scope, stop, worker })
+        Ok(Self { runtime, accounts, controls, memory, jobs, tasks, chat, clis, scope, stop, worker, helpers })
     }
 
     pub fn web(&self, config: &Config, token: Secret) -> Web {
@@ -156,7 +172,7 @@ impl App {
             jobs: self.jobs.clone(),
             tasks: self.tasks.clone(),
             skills: Skills::new(workspace(config)),
-            attachments: Attachments { workspace: workspace(config), also_from: Vec::new() },
+            attachments: attachments(config, self.runtime.store()),
             home: config.home.0.clone(),
             zone: config.zone.clone(),
             redactor: config.redactor.clone(),
@@ -173,8 +189,9 @@ impl App {
         }
         self.clis.close().await;
         self.runtime.leave().await;
+        drop(self.helpers);
         match self.scope {
-            Scope::Everything | Scope::Tasks => self.runtime.store().close().await,
+            Scope::Everything | Scope::Intake | Scope::Tasks => self.runtime.store().close().await,
             Scope::Own | Scope::OwnAndUpkeep => self.runtime.store().close_quickly().await,
         }
     }
@@ -245,8 +262,13 @@ pub fn prompt(config: &Config) -> Prompt {
     }
 }
 
-pub async fn open_store(config: &Config) -> Result<Store, Fault> {
-    config.home.create()?;
-    let path = config.home.database();
-    Store::open(&path).await.map_err(|error| Fault::Failed(format!("cannot open {}: {error}.", path.display())))
+pub fn attachments(config: &Config, store: &Store) -> Attachments {
+    Attachments { workspace: workspace(config), store: store.clone(), also_from: Vec::new() }
+}
+
+/// The kinds of run that have limits of their own.
+fn apart(config: &Config) -> Vec<Share> {
+    let jobs = [Task::Job, Task::Heartbeat, Task::Maintenance].map(Task::kind);
+    let jobs = config.runtime.max_concurrent_jobs.map(|room| Share { kinds: jobs.into(), room });
+    jobs.into_iter().chain([Share { kinds: vec![RunKind::task()], room: config.tasks.concurrency }]).collect()
 }

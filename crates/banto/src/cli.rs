@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{MemoryCommand, People, ScheduleCommand, TasksCommand, UsersCommand};
+use crate::commands::{DbCommand, MemoryCommand, People, ScheduleCommand, TasksCommand, UsersCommand};
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -46,6 +46,11 @@ pub enum Command {
     Init(Init),
     /// Check every configured part, and say how to fix each fault
     Doctor,
+    /// Ask the daemon on this machine whether it is ready; the exit status says so too
+    Health,
+    /// Move the home to PostgreSQL
+    #[command(subcommand)]
+    Db(DbCommand),
     /// Show each setting's effective value and where it comes from
     Config(Format),
     /// Look at accepted work, or cancel it
@@ -111,6 +116,9 @@ pub struct Serve {
     /// The port, or 0 for any free one [PORT, default 3000]
     #[arg(long)]
     port: Option<String>,
+    /// all, producer (takes work in) or consumer (does it) [BANTO_ROLE, default all]
+    #[arg(long, alias = "mode")]
+    role: Option<String>,
 }
 
 #[derive(Args)]
@@ -244,13 +252,15 @@ impl Cli {
     /// The flags that are settings, under the names of their variables.
     pub fn settings(&self) -> Vec<Variable> {
         let Globals { data_dir, config, model, workspace } = &self.globals;
-        let port = if let Some(Command::Serve(serve)) = &self.command { &serve.port } else { &None };
+        let (port, role) =
+            if let Some(Command::Serve(serve)) = &self.command { (&serve.port, &serve.role) } else { (&None, &None) };
         let flags = [
             ("--data-dir", "DATA_DIR", data_dir),
             ("--config", "CONFIG_FILE", config),
             ("--model", "AGENT_MODEL", model),
             ("--workspace", "WORKSPACE_PATH", workspace),
             ("--port", "PORT", port),
+            ("--role", "BANTO_ROLE", role),
         ];
         let variable = |(flag, name, text): (_, &str, &Option<String>)| {
             Some(Variable { name: name.into(), text: text.clone()?, source: Source::Flag(flag) })

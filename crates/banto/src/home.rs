@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use banto_core::{Secret, text};
-use banto_store::files::{private_file, replace_private};
+use banto_store::files::{CORE_MEMORY, private_file, replace_private};
 
 use crate::fault::Fault;
 
@@ -23,7 +23,7 @@ impl Home {
     }
 
     pub fn core_memory(&self) -> PathBuf {
-        self.0.join("memory/core/memory.md")
+        self.0.join(CORE_MEMORY)
     }
 
     pub fn logs(&self) -> PathBuf {
@@ -56,14 +56,18 @@ impl Home {
         self.0.join("encryption-key")
     }
 
-    /// A new home and a new database are for their owner's eyes only.
+    /// A new home is for its owner's eyes only.
     pub fn create(&self) -> Result<(), Fault> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        let made = made.and_then(|()| match private_file().create_new(true).open(self.database()) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(|error| self.unusable(&error))
+    }
+
+    /// So is a new database.
+    pub fn create_database(&self) -> Result<(), Fault> {
+        self.create()?;
+        match private_file().create_new(true).open(self.database()) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(self.unusable(&error)),
             _ => Ok(()),
-        });
-        made.map_err(|error| self.unusable(&error))
+        }
     }
 
     pub fn unusable(&self, error: &io::Error) -> Fault {
@@ -80,7 +84,7 @@ impl Home {
 
     pub fn generate_token(&self) -> Result<Secret, Fault> {
         let token = banto_accounts::random_secret().map_err(|why| Fault::Failed(why.english))?;
-        replace_private(&self.token_file(), &format!("{}\n", token.expose())).map_err(|error| self.unusable(&error))?;
+        replace_private(&self.token_file(), format!("{}\n", token.expose())).map_err(|error| self.unusable(&error))?;
         Ok(token)
     }
 }

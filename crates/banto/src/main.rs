@@ -8,8 +8,10 @@ mod engines;
 mod fault;
 mod home;
 mod logs;
+mod storage;
 mod surroundings;
 mod terminal;
+mod vitals;
 
 use std::process::ExitCode;
 

@@ -175,7 +175,13 @@ impl Writer<'_> {
     async fn files(&mut self, message: &Message) -> Option<Notice> {
         let quoted = message.quoted.iter().filter(|quoted| !quoted.author.is_me).flat_map(|quoted| &quoted.attachments);
         let (sender, project) = (&self.run.person, self.run.picks.project.as_deref());
-        let mut intake = Intake { attachments: &self.chat.attachments, sender, project, images: Vec::new() };
+        let mut intake = Intake {
+            attachments: &self.chat.attachments,
+            sender,
+            conversation: &self.run.conversation,
+            project,
+            images: Vec::new(),
+        };
         let mut trouble = Vec::new();
         for (index, file) in message.attachments.iter().chain(quoted).enumerate() {
             self.briefing.untrusted = true;

@@ -22,7 +22,7 @@ const TYPING_GAP: Duration = Duration::from_secs(8);
 pub(crate) enum Errand {
     News(News),
     Deliver,
-    /// The daemon is stopping, and has dropped its runs.
+    /// The daemon is stopping, or another has taken the platform over.
     Close,
 }
 
@@ -91,15 +91,14 @@ impl Desk {
     }
 
     async fn send(&mut self, has_post: bool) -> Result<(), StoreError> {
-        let (runtime, surface, now) = (&self.runtime, &self.surface, Instant::now());
+        let (runtime, surface, started, now) = (&self.runtime, &self.surface, &mut self.started, Instant::now());
         let (chat, station, platform) = (&surface.chat, &surface.station, &surface.station.platform);
         let mut due: Vec<_> = self.live.iter_mut().filter(|(_, live)| live.next_look <= now).collect();
         due.iter_mut().for_each(|(_, live)| live.next_look = now + platform.limits().edit_gap);
-        for run in std::mem::take(&mut self.started) {
-            surface.close_question(&run).await?;
-        }
+        close_questions(surface, started).await?;
         if has_post {
             runtime.deliver(&self.place, surface).await?;
+            close_questions(surface, started).await?;
         }
         for (run, live) in due {
             let text = station.rules.streams.then(|| live.progress.show(station, chat.config.is_quiet, &chat.redactor));
@@ -126,4 +125,14 @@ impl Desk {
         }
         Ok(())
     }
+}
+
+/// Leaves the runs whose question cannot be closed yet.
+async fn close_questions(surface: &ChatSurface, runs: &mut Vec<Arc<Run>>) -> Result<(), StoreError> {
+    for run in std::mem::take(runs) {
+        if !surface.close_question(&run).await? {
+            runs.push(run);
+        }
+    }
+    Ok(())
 }

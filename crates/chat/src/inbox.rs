@@ -28,7 +28,7 @@ pub(crate) struct Inbox {
     pub(crate) chat: Arc<Chat>,
     pub(crate) station: Arc<Station>,
     pub(crate) runtime: Arc<Runtime>,
-    /// Cancelled when the daemon stops.
+    /// Cancelled when the daemon stops, or another takes the connection over.
     pub closed: CancellationToken,
     /// Work that shutdown waits a little for.
     pub tasks: TaskTracker,
@@ -53,7 +53,7 @@ impl Inbox {
             chat: chat.clone(),
             station: station.clone(),
             runtime: runtime.clone(),
-            closed: reactions.closed.clone(),
+            closed: reactions.closed.child_token(),
             tasks: reactions.tasks.clone(),
             hearing,
             reactions: reactions.clone(),

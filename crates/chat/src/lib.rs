@@ -84,7 +84,7 @@ impl Chat {
         let Parts { client, store, controls, workspace, lang, zone } = parts;
         let stations: Vec<_> = config.stations(&client).into_iter().map(Arc::new).collect();
         let redactor = workspace.redactor.clone();
-        let attachments = Attachments { workspace, also_from: config.attachment_folders.clone() };
+        let attachments = Attachments { workspace, store: store.clone(), also_from: config.attachment_folders.clone() };
         let (config, posted) = (config.clone(), Notify::new());
         (!stations.is_empty())
             .then(|| Arc::new(Self { config, stations, store, controls, attachments, redactor, lang, zone, posted }))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{Event, Run, RunId, Status};
+use banto_core::{Event, Place, Run, RunId, Status};
 use banto_runtime::{StoreError, lock};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -72,7 +72,7 @@ impl Reactions {
     }
 
     /// Finishes with the marks of runs that are over, which a crash or an outage has left.
-    pub async fn sweep(self: &Arc<Self>) -> Result<(), StoreError> {
+    pub async fn sweep(self: &Arc<Self>, is_own: impl Fn(&Place) -> bool) -> Result<(), StoreError> {
         let store = &self.chat.store;
         for id in store.state_names(STORED).await?.into_iter().map(RunId::new) {
             let Some(run) = store.run(&id).await?.filter(|run| run.status.is_final()) else { continue };
@@ -81,6 +81,7 @@ impl Reactions {
                 run.place.as_ref().and_then(|place| self.chat.locate(place)).filter(|_| Origin::of(&run).is_some());
             match (station, result.as_ref().map(|result| result.status.as_str())) {
                 (_, Some("pending" | "sending")) => {}
+                (Some(_), _) if !run.place.as_ref().is_some_and(&is_own) => {}
                 (Some((station, _)), status) => self.set(station, &run, last_mark(&run, status != Some("failed"))),
                 (None, _) => store.clear_state(&format!("{STORED}{id}")).await?,
             }

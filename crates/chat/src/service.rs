@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::{Place, notice};
-use banto_runtime::{BEAT, Link, News, Runtime, Update, next_beat};
+use banto_runtime::{BEAT, Link, News, Runtime, Seat, Update, next_beat};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -32,15 +32,18 @@ impl Service {
     /// Call it before the runtime's worker has a turn, so that no run's start is missed.
     pub fn start(chat: &Arc<Chat>, runtime: &Arc<Runtime>) -> Self {
         let (reactions, runs_ended) = (Reactions::new(chat), CancellationToken::new());
-        let mut webhooks = axum::Router::new();
+        let (mut webhooks, mut seats) = (axum::Router::new(), HashMap::new());
         for station in &chat.stations {
-            let inbox = Arc::new(Inbox::new(chat, station, runtime, &reactions));
-            inbox.set_link(Link::Down);
-            webhooks = webhooks.merge(station.platform.clone().webhooks(inbox.clone()));
-            reactions.tasks.spawn(listen(inbox));
+            let seat = runtime.seat(station.name);
+            let (chat, own, runtime, marks) = (chat.clone(), station.clone(), runtime.clone(), reactions.clone());
+            let new_inbox = move || Arc::new(Inbox::new(&chat, &own, &runtime, &marks));
+            new_inbox().set_link(Link::Down);
+            webhooks = webhooks.merge(station.platform.clone().webhooks(new_inbox()));
+            seats.insert(station.name, seat.clone());
+            reactions.tasks.spawn(hold(seat, new_inbox));
         }
         let (chat, desks) = (chat.clone(), HashMap::new());
-        let dispatcher = Dispatcher { chat, runtime: runtime.clone(), reactions: reactions.clone(), desks };
+        let dispatcher = Dispatcher { chat, runtime: runtime.clone(), reactions: reactions.clone(), seats, desks };
         reactions.tasks.spawn(dispatcher.work(runtime.watch_all(), runs_ended.clone()));
         Self { reactions, runs_ended, webhooks }
     }
@@ -58,6 +61,29 @@ impl Service {
         self.runs_ended.cancel();
         self.reactions.tasks.close();
         let _ = timeout(GRACE, self.reactions.tasks.wait()).await;
+    }
+}
+
+/// Keeps a platform connected for as long as this process is the one elected for that.
+async fn hold(seat: Seat, new_inbox: impl Fn() -> Arc<Inbox>) {
+    loop {
+        let inbox = new_inbox();
+        let stand_by = async {
+            seat.lost().await;
+            inbox.set_link(Link::Standby);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = inbox.closed.cancelled() => return,
+            () = seat.won() => inbox.set_link(Link::Down),
+            () = stand_by => {}
+        }
+        let step_down = async {
+            inbox.closed.run_until_cancelled(seat.lost()).await;
+            inbox.closed.cancel();
+        };
+        tokio::join!(listen(inbox.clone()), step_down);
     }
 }
 
@@ -85,12 +111,15 @@ struct Dispatcher {
     chat: Arc<Chat>,
     runtime: Arc<Runtime>,
     reactions: Arc<Reactions>,
+    /// Only a platform's holder sends there, so that one process keeps to its rate limits and edits its drafts.
+    seats: HashMap<&'static str, Seat>,
     desks: HashMap<Place, UnboundedSender<Errand>>,
 }
 
 impl Dispatcher {
     async fn work(mut self, mut news: UnboundedReceiver<News>, runs_ended: CancellationToken) {
         let (mut tick, mut sweep, chat) = (Instant::now(), Instant::now(), self.chat.clone());
+        let mut held = 0;
         loop {
             tokio::select! {
                 biased;
@@ -99,11 +128,16 @@ impl Dispatcher {
                 () = chat.posted.notified() => self.look_at_outbox().await,
                 () = sleep_until(sweep) => {
                     sweep = next_beat(SWEEP);
-                    let _ = self.reactions.sweep().await;
+                    let _ = self.reactions.sweep(|place| self.holds(place)).await;
                 }
                 // For what other processes have put in the outbox.
                 () = sleep_until(tick) => {
                     tick = next_beat(BEAT);
+                    // The holder before this one may have left reactions behind.
+                    let now_held = self.seats.values().filter(|seat| seat.is_held()).count();
+                    if std::mem::replace(&mut held, now_held) < now_held {
+                        sweep = Instant::now();
+                    }
                     self.look_at_outbox().await;
                 }
             }
@@ -120,7 +154,7 @@ impl Dispatcher {
     }
 
     fn pass_on(&mut self, (run, update): News) {
-        let Some(place) = run.place.clone() else { return };
+        let Some(place) = run.place.clone().filter(|place| self.holds(place)) else { return };
         let mark = match &update {
             Update::Started => Some(Mark::Thinking),
             Update::Progress(event) => mark_for(event),
@@ -134,10 +168,22 @@ impl Dispatcher {
 
     async fn look_at_outbox(&mut self) {
         self.desks.retain(|_, desk| !desk.is_closed());
+        for (_, desk) in self.desks.iter().filter(|(place, _)| !self.holds(place)) {
+            let _ = desk.send(Errand::Close);
+        }
+        if !self.seats.values().any(Seat::is_held) {
+            return self.reactions.let_go();
+        }
         // The worker reports a database that cannot be read.
         for place in self.chat.store.places_to_deliver().await.unwrap_or_default() {
-            self.hand_over(place, Errand::Deliver);
+            if self.holds(&place) {
+                self.hand_over(place, Errand::Deliver);
+            }
         }
+    }
+
+    fn holds(&self, place: &Place) -> bool {
+        self.seats.get(place.split().0).is_some_and(Seat::is_held)
     }
 
     fn hand_over(&mut self, place: Place, errand: Errand) {

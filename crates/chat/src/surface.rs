@@ -81,11 +81,12 @@ impl ChatSurface {
         Vec::from_iter((!self.chat.config.is_quiet).then(|| stop_button(run, self.chat.lang)))
     }
 
-    /// Replaces the buttons of the question that a run was waiting on, however it was settled.
-    pub async fn close_question(&self, run: &Run) -> Result<(), StoreError> {
-        let Some(asked) = self.chat.store.closed_question(&run.id).await? else { return Ok(()) };
+    /// Replaces the buttons of the question that a run was waiting on, however it was settled. False if its message is not
+    /// known, which after a crash it is only once the outbox has been worked through.
+    pub async fn close_question(&self, run: &Run) -> Result<bool, StoreError> {
+        let Some(asked) = self.chat.store.closed_question(&run.id).await? else { return Ok(true) };
         let shown = self.chat.store.deliveries(&run.id).await?.into_iter().find(|each| each.piece == asked.piece);
-        let Some(id) = shown.and_then(|mut shown| shown.messages.pop()) else { return Ok(()) };
+        let Some(id) = shown.and_then(|mut shown| shown.messages.pop()) else { return Ok(false) };
         let question = self.station.split(&literal(&self.chat.redactor.redact(asked.question)), PING_ROOM).pop();
         let outcome = asked.answer.map_or_else(|| notice!("Not answered", "回答なし"), label);
         let chosen = asked.chosen.map(|words| literal(&preview(&words, 40)));
@@ -97,7 +98,7 @@ impl ChatSurface {
             .platform
             .edit(&self.address, &id, &Outgoing { key: &asked.id, text: &text, ..Outgoing::default() })
             .await;
-        Ok(())
+        Ok(true)
     }
 
     async fn look_for(&self, part: &Part<'_>) -> Earlier {
@@ -182,26 +183,36 @@ impl ChatSurface {
         match piece.kind {
             _ if part.text.is_empty() => Ok(None),
             PieceKind::File => {
-                let loaded = self.chat.attachments.load(piece.run.picks.project.as_deref(), part.text).await;
-                let (name, bytes) = loaded.map_err(|why| Fault::new(FaultKind::Refused, why))?;
+                let (name, bytes) = self.file(piece).await?;
                 platform.upload(&self.address, &key, &name, &bytes).await
             }
             _ => platform.post(&self.address, &outgoing).await.map(Some),
         }
     }
 
+    async fn file(&self, piece: &Piece) -> Result<(String, Vec<u8>), Fault> {
+        if let Some(bytes) = self.chat.store.attachment(&piece.id).await.map_err(unstored)? {
+            return Ok((piece.text.rsplit('/').next().unwrap_or_default().into(), bytes));
+        }
+        let loaded = self.chat.attachments.load(piece.run.picks.project.as_deref(), &piece.text).await;
+        loaded.map_err(|why| Fault::new(FaultKind::Refused, why))
+    }
+
     async fn buttons(&self, Part { piece, is_last, .. }: &Part<'_>) -> Result<Vec<Button>, Fault> {
         Ok(match piece.kind {
             PieceKind::Draft => self.draft_buttons(&piece.run.id),
             PieceKind::Question if *is_last => {
-                let open = self.chat.store.open_questions(Some(&piece.run.conversation)).await;
-                let open = open.map_err(|error| Fault::new(FaultKind::Later(None), error.to_string()))?;
+                let open = self.chat.store.open_questions(Some(&piece.run.conversation)).await.map_err(unstored)?;
                 let asked = open.iter().find(|asked| asked.piece == piece.id);
                 asked.map(|asked| answer_buttons(asked, self.chat.lang)).unwrap_or_default()
             }
             _ => Vec::new(),
         })
     }
+}
+
+fn unstored(error: StoreError) -> Fault {
+    Fault::new(FaultKind::Later(None), error.to_string())
 }
 
 fn is_same(message: &Message, part: &Part<'_>) -> bool {

@@ -214,6 +214,9 @@ impl ChatTool {
         if !(1..=most).contains(&bytes.len()) {
             return Err(format!("{path} has {} bytes, and a file here must have 1 to {most}.", bytes.len()));
         }
+        // The process that holds the connection may have another workspace.
+        let kept = self.chat.store.keep_attachment(&call.key, None, &call.person.id, &bytes).await;
+        kept.map_err(|error| format!("It cannot be stored: {error}."))?;
         let is_sent = self.deliver(call, &station.place(&here), PieceKind::File, &path).await?;
         Ok(if is_sent { format!("Sent {name}.") } else { QUEUED.into() })
     }

@@ -1,6 +1,7 @@
 //! The seam between the runtime, which stores and schedules, and an engine, which thinks.
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{Approval, Entry, NewRun, Notice, Question, Reservation, Run, Step, Usage};
 
@@ -52,6 +53,8 @@ pub enum Outcome {
     Wait { until: i64 },
     /// Gives the worker up until something wakes the run.
     Pause,
+    /// Goes back on the queue, for a worker that has room.
+    Requeue,
 }
 
 impl Outcome {
@@ -69,11 +72,13 @@ pub enum Halt {
     Limit(Notice),
     /// A service is away for now. A background run waits; any other fails.
     Outage(Notice),
+    /// The database is away. The run goes on from its journal when that is back.
+    NoDatabase,
     /// Another worker has taken the run over, so this one must do nothing more.
     LeaseLost,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     Text(String),
     Reasoning(String),

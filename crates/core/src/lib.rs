@@ -33,7 +33,7 @@ pub use model::{Model, ModelError, Request};
 pub use notice::{Finding, Lang, Notice};
 pub use recall::{EmbedError, Embedder, Occasion, Recall, Recalled};
 pub use run::{Audience, Input, Lane, NewRun, Person, Picks, Role, Run, RunKind, Status};
-pub use secret::{Redactor, Secret};
+pub use secret::{Password, Redactor, Secret};
 pub use surface::{Earlier, Part, Piece, PieceKind, SendError, Surface};
 pub use sync::lock;
 pub use tool::{Call, Concern, Effect, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, Unconfined};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::settings::Value;
+use crate::settings::{Value, is_plain_word};
 
 const HIDDEN: &str = "[hidden]";
 
@@ -49,6 +49,26 @@ impl Value for Secret {
     }
 }
 
+/// A server's password, which may have any character in it, or be an ordinary word.
+#[derive(Clone, Debug)]
+pub struct Password(pub Secret);
+
+impl fmt::Display for Password {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Value for Password {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self(Secret::new(text)))
+    }
+
+    fn secret(&self) -> Option<&str> {
+        Some(self.0.expose()).filter(|password| !is_plain_word(password))
+    }
+}
+
 /// Replaces every known secret in a text.
 #[derive(Clone, Default)]
 pub struct Redactor(Arc<[String]>);
@@ -76,9 +96,38 @@ impl Redactor {
     /// For a text that was cut or is still growing: also drops an end that may be the start of a secret.
     pub fn redact_unfinished(&self, text: &str) -> String {
         let mut text = self.redact(text);
-        let starts = self.0.iter().flat_map(|secret| (4..secret.len()).filter_map(|end| secret.get(..end)));
-        let doubtful = starts.filter(|start| text.ends_with(start)).map(str::len).max().unwrap_or(0);
-        text.truncate(text.len() - doubtful);
+        text.truncate(self.doubt_from(&text, 4));
         text
+    }
+
+    /// For a text that is passed on in pieces: takes all of it but an end that may be the start of a secret.
+    pub fn take_settled(&self, growing: &mut String) -> String {
+        let mut settled = self.redact(std::mem::take(growing));
+        *growing = settled.split_off(self.doubt_from(&settled, 1));
+        settled
+    }
+
+    /// Where the text ends with at least `least` bytes of a secret's start, or else its length.
+    fn doubt_from(&self, text: &str, least: usize) -> usize {
+        let starts = self.0.iter().flat_map(|secret| (least..secret.len()).filter_map(|end| secret.get(..end)));
+        text.len() - starts.filter(|start| text.ends_with(start)).map(str::len).max().unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_comes_in_pieces_is_passed_on_hidden() {
+        let (redactor, text) = (Redactor::new(["sk-made-up-key".to_owned()]), "Ask sk-made-up-key, or sk-m.");
+        for size in 1..text.len() {
+            let (mut growing, mut passed) = (String::new(), String::new());
+            for piece in text.as_bytes().chunks(size) {
+                growing += std::str::from_utf8(piece).unwrap();
+                passed += &redactor.take_settled(&mut growing);
+            }
+            assert_eq!(passed, "Ask [hidden], or sk-m.");
+        }
     }
 }

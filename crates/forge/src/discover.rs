@@ -7,18 +7,19 @@ use banto_core::{
     RunKind, notice,
 };
 use banto_store::{Started, StoreError, TaskFilter, Wish};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::forges::{CheckState, ForgeError, Item, unless};
+use crate::named::Named;
 use crate::site::Site;
 use crate::task::{Ending, Phase, Reason, Request, Status, Task, key_of};
-use crate::work::stored;
 use crate::{Tasks, now};
 
 /// More than a job's history shows.
 const POLLS_KEPT: i64 = 600;
 
-enum Fault {
+pub(crate) enum Fault {
     Forge(ForgeError),
     Store(StoreError),
 }
@@ -28,14 +29,17 @@ type Result<T = ()> = std::result::Result<T, Fault>;
 #[async_trait]
 impl Engine for Tasks {
     async fn run(&self, run: &Run, _: &dyn Host) -> std::result::Result<Outcome, Halt> {
-        self.parts.store.drop_old_polls(&run.id, POLLS_KEPT).await.map_err(stored)?;
+        self.parts.store.drop_old_polls(&run.id, POLLS_KEPT).await?;
+        if let Some(named) = run.input.origin.as_deref().and_then(|origin| Named::deserialize(origin).ok()) {
+            return self.take_named(&named).await;
+        }
         let only = run.input.origin.as_ref().and_then(|origin| origin["forge"].as_str().zip(origin["repo"].as_str()));
         let mut faults = Vec::new();
         for site in self.sites.iter().filter(|site| only.is_none_or(|(forge, _)| forge == site.config.name)) {
             match self.poll(site, only.map(|(_, repo)| repo), &mut faults).await {
                 Ok(()) => {}
                 Err(Fault::Forge(error)) => faults.push(format!("{error}.")),
-                Err(Fault::Store(error)) => faults.push(format!("The database failed: {error}.")),
+                Err(Fault::Store(error)) => return Err(error.into()),
             }
         }
         faults.dedup();
@@ -122,7 +126,7 @@ impl Tasks {
         }
         items.sort_by_key(|item| item.at.number);
         for item in items.iter().filter(|item| item.has_label(label)) {
-            go_on(self.consider(site, item).await)?;
+            go_on(self.consider(site, item, &[label]).await)?;
         }
         for task in ended {
             go_on(self.follow_up(site, &task).await)?;
@@ -153,16 +157,22 @@ impl Tasks {
         let is_due = match task.status {
             Status::Paused => !is_held,
             Status::Waiting => true,
+            // One that waits for room still answers to a stop or a comment.
+            Status::Queued if run.status == banto_core::Status::Queued => true,
             _ => has_news,
         };
         if is_due { Ok(store.nudge_task(&task.id).await?) } else { Ok(()) }
     }
 
-    async fn consider(&self, site: &Site, listed: &Item) -> Result {
+    /// Starts a task for an item that has one of the `labels`, if whoever asked for it may.
+    pub(crate) async fn consider(&self, site: &Site, listed: &Item, labels: &[&String]) -> Result {
         let (config, at, label) = (&site.config, &listed.at, &site.config.labels.start.name);
         let earlier = self.load(TaskFilter::About(&key_of(&config.name, at))).await?.into_iter().next();
-        let is_wanted =
-            |item: &Item, bot| item.is_open && item.has_label(label) && (config.has_list() || item.is_assigned_to(bot));
+        let is_wanted = |item: &Item, bot| {
+            item.is_open
+                && labels.iter().any(|label| item.has_label(label))
+                && (config.has_list() || item.is_assigned_to(bot))
+        };
         let bot = site.bot_name().await?;
         if earlier.as_ref().is_some_and(|task| task.ended_at.is_none()) || !is_wanted(listed, bot) {
             return Ok(());

@@ -7,6 +7,7 @@ mod contexts;
 mod discover;
 mod forges;
 mod markup;
+mod named;
 mod project;
 mod site;
 mod task;

@@ -10,7 +10,7 @@ use axum::routing::post;
 use banto_core::{Secret, Status};
 use banto_runtime::Runtime;
 use ring::hmac;
-use serde_json::Value;
+use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use crate::Tasks;
@@ -61,7 +61,9 @@ impl Tasks {
         let poll = self.poll_run(Some((&forge.name, repo)));
         let open = self.parts.store.open_runs(&poll.conversation, false).await.unwrap_or_default();
         // One that has yet to begin will see this too.
-        match open.iter().any(|run| run.status == Status::Queued) || runtime.accept(poll).await.is_ok() {
+        match open.iter().any(|run| run.status == Status::Queued && json!(run.input.origin) == json!(poll.input.origin))
+            || runtime.accept(poll).await.is_ok()
+        {
             true => (StatusCode::ACCEPTED, "Accepted.\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "It could not be stored.\n"),
         }

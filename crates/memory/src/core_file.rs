@@ -27,10 +27,23 @@ impl Memory {
 
     /// Edits that cannot be made now stay in the store, for the next time.
     pub async fn update_core_file(&self) {
-        match self.store.edit_core(|edits| edits.iter().try_for_each(|edit| apply(&self.core_file, edit))).await {
-            Ok(None) => {}
-            Ok(Some(error)) => tracing::warn!("{} is not up to date: {error}", self.core_file.display()),
-            Err(error) => tracing::warn!("{} is not up to date: {error}", self.core_file.display()),
+        let edit = |edits: &[CoreEdit], mut shared: Option<&mut Vec<u8>>| {
+            edits.iter().try_for_each(|edit| match &mut shared {
+                Some(bytes) => edited(bytes, edit).map(|new| new.into_iter().for_each(|new| **bytes = new)),
+                None => apply(&self.core_file, edit),
+            })
+        };
+        let update = async {
+            if !self.store.has_core_edits().await? {
+                return Ok(None);
+            }
+            // First, so that what was written here by hand is in the copy that is edited.
+            self.store.sync_files().await?;
+            let fault = self.store.edit_core(edit).await?;
+            self.store.sync_files().await.map(|()| fault.map(|fault| fault.to_string()))
+        };
+        if let Some(why) = update.await.unwrap_or_else(|error| Some(error.to_string())) {
+            tracing::warn!("{} is not up to date: {why}", self.core_file.display());
         }
     }
 }
@@ -54,10 +67,9 @@ fn position(file: &str, note: &str) -> Option<usize> {
     })
 }
 
-/// Making the same edit again changes nothing.
-fn apply(path: &Path, edit: &CoreEdit) -> io::Result<()> {
-    let bytes = read(path)?;
-    let old = text::decode(&bytes).ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))?;
+/// `None` if that changes nothing, as when the same edit is made again.
+fn edited(bytes: &[u8], edit: &CoreEdit) -> io::Result<Option<Vec<u8>>> {
+    let old = text::decode(bytes).ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))?;
     let new = match (edit.is_added, position(&old, &edit.text)) {
         (true, None) => {
             let gap = if old.is_empty() || old.ends_with("\n\n") {
@@ -76,15 +88,20 @@ fn apply(path: &Path, edit: &CoreEdit) -> io::Result<()> {
                 after => format!("{before}{after}"),
             }
         }
-        _ => return Ok(()),
+        _ => return Ok(None),
     };
-    let new = if bytes.contains(&b'\r') { new.replace('\n', "\r\n") } else { new };
+    Ok(Some(if bytes.contains(&b'\r') { new.replace('\n', "\r\n") } else { new }.into()))
+}
+
+fn apply(path: &Path, edit: &CoreEdit) -> io::Result<()> {
+    let bytes = read(path)?;
+    let Some(new) = edited(&bytes, edit)? else { return Ok(()) };
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     path.parent().map(fs::create_dir_all).transpose()?;
     let draft = path.with_added_extension("tmp");
     let mut file = File::create(&draft)?;
     fs::metadata(&path).map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-    file.write_all(new.as_bytes())?;
+    file.write_all(&new)?;
     file.sync_all()?;
     // Someone may have saved it while the new one was being written.
     if read(&path)? != bytes {

@@ -18,7 +18,7 @@ mod vectors;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use banto_core::{Audience, Embedder, Halt, Person, PersonId, Redactor, Role, RunId, notice};
+use banto_core::{Audience, Embedder, Person, PersonId, Redactor, Role, RunId};
 use banto_store::{Change, Kind, NewRecord, Revised, Store, StoreError, Trust, audience_name};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -117,10 +117,4 @@ impl Memory {
     fn sharing<'a>(&self, audience: &'a Audience) -> &'a Audience {
         if self.config.is_public && matches!(audience, Audience::Group(_)) { &Audience::Everyone } else { audience }
     }
-}
-
-/// A background run waits for a database that is away.
-fn halt(error: StoreError) -> Halt {
-    let why = notice!("Memory cannot be used: {error}.", "記憶を利用できません: {error}。");
-    if matches!(error, StoreError::Unavailable(_)) { Halt::Outage(why) } else { Halt::Failed(why) }
 }

@@ -28,6 +28,12 @@ impl NetConfig {
         }
     }
 
+    /// A proxy's loopback is not ours, so a server of the operator's own on this machine is reached directly.
+    pub fn sparing_loopback(&self) -> Self {
+        let no_proxy = format!("localhost,127.0.0.0/8,::1,{}", self.no_proxy.as_deref().unwrap_or_default());
+        Self { no_proxy: Some(no_proxy), ..self.clone() }
+    }
+
     /// The same settings as variables for a child process, in both of the letter cases that programs look for.
     pub fn as_environment(&self) -> Vec<(String, String)> {
         let url = |proxy: &Option<ProxyUrl>| proxy.as_ref().map(|proxy| proxy.0.to_string());

@@ -17,7 +17,7 @@ use reqwest::{NoProxy, Proxy};
 pub use config::{BaseUrl, NetConfig};
 pub use fetch::{Fetched, Fetcher};
 pub use retry::{Backoff, retry_after};
-pub use tls::config as tls_config;
+pub use tls::{config as tls_config, unverified_config as unverified_tls_config};
 pub use tunnel::connect;
 pub use websocket::{Frame, WebSocket};
 
@@ -43,8 +43,8 @@ fn builder(config: &NetConfig, tls: rustls::ClientConfig) -> Result<reqwest::Cli
         builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exempt)));
     }
     if let Some(proxy) = &config.http_proxy {
-        // A proxy's loopback is not ours, and local model servers speak plain HTTP.
-        let exempt = format!("localhost,127.0.0.0/8,::1,{exempt}");
+        // Local model servers speak plain HTTP.
+        let exempt = config.sparing_loopback().no_proxy.unwrap_or_default();
         let proxy = Proxy::http(proxy.0.clone()).map_err(describe)?;
         builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&exempt)));
     }

@@ -11,10 +11,20 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 pub fn config(cert_file: Option<&Path>) -> Result<ClientConfig, String> {
+    build(cert_file, true)
+}
+
+/// Encrypts, and takes any certificate. Only for a protocol whose own settings ask for that.
+pub fn unverified_config() -> Result<ClientConfig, String> {
+    build(None, false)
+}
+
+fn build(cert_file: Option<&Path>, checks_certificate: bool) -> Result<ClientConfig, String> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
     let provider = Arc::new(crypto::ring::default_provider());
     let extra_roots = cert_file.map(read_roots).transpose()?.unwrap_or_default();
-    let verifier = LazyVerifier { provider: provider.clone(), extra_roots, loaded: OnceLock::new() };
+    let verifier =
+        LazyVerifier { provider: provider.clone(), extra_roots, checks_certificate, loaded: OnceLock::new() };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| error.to_string())?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
@@ -39,6 +49,7 @@ fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 struct LazyVerifier {
     provider: Arc<CryptoProvider>,
     extra_roots: Vec<CertificateDer<'static>>,
+    checks_certificate: bool,
     loaded: OnceLock<Result<Verifier, Error>>,
 }
 
@@ -58,6 +69,9 @@ impl ServerCertVerifier for LazyVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if !self.checks_certificate {
+            return Ok(ServerCertVerified::assertion());
+        }
         self.get()?.verify_server_cert(certificate, intermediates, name, ocsp, now)
     }
 
@@ -67,7 +81,12 @@ impl ServerCertVerifier for LazyVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.get()?.verify_tls12_signature(message, certificate, signature)
+        crypto::verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -76,7 +95,12 @@ impl ServerCertVerifier for LazyVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.get()?.verify_tls13_signature(message, certificate, signature)
+        crypto::verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

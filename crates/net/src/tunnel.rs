@@ -11,7 +11,13 @@ use tower_service::Service;
 use crate::NetConfig;
 
 pub async fn connect(config: &NetConfig, host: &str, port: u16) -> Result<TcpStream, String> {
-    let target = format!("https://{host}:{port}").parse().map_err(|_| format!("`{host}` is not a host's name"))?;
+    let stream = dial(config, host, port).await?;
+    stream.set_nodelay(true).map(|()| stream).map_err(|error| error.to_string())
+}
+
+async fn dial(config: &NetConfig, host: &str, port: u16) -> Result<TcpStream, String> {
+    let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let target = format!("https://{authority}").parse().map_err(|_| format!("`{host}` is not a host's name"))?;
     let proxy = config.https_proxy.as_ref().map(|proxy| proxy.0.to_string()).unwrap_or_default();
     let matcher = Matcher::builder().https(proxy).no(config.no_proxy.clone().unwrap_or_default()).build();
     let Some(proxy) = matcher.intercept(&target) else {

@@ -1,9 +1,9 @@
 //! The way in for all work: check it, store it, and only then acknowledge it.
 
-use banto_core::{NewRun, Notice, RunId, RunKind, notice};
+use banto_core::{Lane, NewRun, Notice, RunId, RunKind, notice};
 use banto_store::{Accepted, StoreError, Throttle};
 
-use crate::Runtime;
+use crate::{BROKER, Link, Runtime, lock};
 
 pub const MAX_TEXT_BYTES: usize = 256 * 1024;
 const MAX_ID_BYTES: usize = 200;
@@ -56,7 +56,7 @@ impl Refusal {
             ),
             Self::Storage(error) => notice!(
                 "The message was not accepted, because it could not be stored: {error}.",
-                "保存できなかったため、メッセージを受け付けませんでした。ディスクの空きを確認してください: {error}。",
+                "保存できなかったため、メッセージを受け付けませんでした: {error}。",
             ),
         }
     }
@@ -89,6 +89,10 @@ impl Runtime {
         self.route(&mut new);
         if new.kind == RunKind::chat() && is_from_outside(&new) {
             return Err(Refusal::NotTheirs);
+        }
+        // Stopping a run must still work.
+        if new.lane != Lane::Control && lock(&self.links).get(BROKER).is_some_and(|link| *link != Link::Up) {
+            return Err(Refusal::Storage(StoreError::Unavailable("RabbitMQ cannot be reached".into())));
         }
         match self.store().accept(&new, self.owner(), GUESTS).await {
             Ok(Accepted::New(run)) => {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::RunHost;
-use crate::{Command, Runtime, Update, lock};
+use crate::{BEAT, Command, Runtime, Update, lock};
 
 const MAX_CRASHES: i64 = 5;
 const OUTAGE_WAIT: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };
@@ -25,7 +25,7 @@ impl Runtime {
         let run = Arc::new(run);
         let host = RunHost { runtime: &self, run: &run, lease: &lease, open_call: Mutex::default() };
         tracing::debug!(run = %run.id, claim = lease.fence, "started");
-        self.watchers.send(&run, &Update::Started);
+        self.announce(&run, &lease, Update::Started);
 
         let result = tokio::select! {
             biased;
@@ -50,7 +50,8 @@ impl Runtime {
         if active.get(&run.id).is_some_and(|active| active.fence == lease.fence) {
             active.remove(&run.id);
         }
-        self.watchers.send(&run, &Update::Released);
+        drop(active);
+        self.announce(&run, &lease, Update::Released);
     }
 }
 
@@ -97,6 +98,12 @@ async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(),
         }
         Ok(Outcome::Wait { until }) => host.persist(|| runtime.store().put_back(lease, Status::Waiting, until)).await,
         Ok(Outcome::Pause) => host.persist(|| runtime.store().put_back(lease, Status::Paused, 0)).await,
+        Ok(Outcome::Requeue) => host.persist(|| runtime.store().put_back(lease, Status::Queued, 0)).await,
+        Err(Halt::NoDatabase) => {
+            host.settle_open_call().await?;
+            let wake_at = now + BEAT.as_millis() as i64;
+            host.persist(|| runtime.store().put_back(lease, Status::Queued, wake_at)).await
+        }
         Err(Halt::Outage(why)) if run.lane == Lane::Background && now - run.created_at < OUTAGE_PATIENCE_MS => {
             let waiting = notice!("banto will keep trying for up to a day.", "最長 1 日、再試行を続けます。");
             host.notify("outage", why.then(&waiting)).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use banto_core::text::tokens;
 use banto_core::{
-    Approval, Arguments, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, ToolCall, Usage, notice,
+    Approval, Arguments, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, ToolCall, Usage,
 };
 use banto_net::Backoff;
 use banto_store::{Call, Ending, Lease, Reserved, StoreError};
@@ -25,7 +25,7 @@ pub(crate) struct RunHost<'a> {
 }
 
 impl RunHost<'_> {
-    /// Repeats a store operation until the disk takes it, so that a reply already paid for is not thrown away.
+    /// Repeats a store operation until the database takes it, so that a reply already paid for is not thrown away.
     pub async fn persist<T, F>(&self, operation: impl Fn() -> F) -> Result<T, Halt>
     where
         F: Future<Output = Result<T, StoreError>>,
@@ -34,22 +34,16 @@ impl RunHost<'_> {
         loop {
             match operation().await {
                 Ok(value) => return Ok(value),
-                Err(StoreError::LeaseLost) => return Err(Halt::LeaseLost),
                 Err(error @ StoreError::Unavailable(_)) => {
                     self.runtime.set_healthy(false);
                     if waits == 0 {
                         tracing::error!(run = %self.run.id, "waiting for the database: {error}");
-                        self.runtime.watchers.send(self.run, &Update::Stalled(error.to_string()));
+                        self.runtime.announce(self.run, self.lease, Update::Stalled(error.to_string()));
                     }
                     tokio::time::sleep(STORAGE_WAIT.delay(waits)).await;
                     waits = waits.saturating_add(1);
                 }
-                Err(error) => {
-                    return Err(Halt::Failed(notice!(
-                        "The database failed: {error}. Run `banto doctor`.",
-                        "データベースでエラーが起きました: {error}。`banto doctor` を実行してください。",
-                    )));
-                }
+                Err(error) => return Err(error.into()),
             }
         }
     }
@@ -151,7 +145,7 @@ impl Host for RunHost<'_> {
     async fn notify(&self, topic: &str, notice: Notice) -> Result<(), Halt> {
         tracing::info!(run = %self.run.id, "{}", notice.english);
         self.append(&format!("notice/{topic}"), Step::Notice { text: notice.text(self.runtime.lang()).into() }).await?;
-        self.runtime.watchers.send(self.run, &Update::Outgoing);
+        self.runtime.announce(self.run, self.lease, Update::Outgoing);
         Ok(())
     }
 
@@ -166,6 +160,6 @@ impl Host for RunHost<'_> {
             so_far.output += tokens(text);
         }
         self.runtime.note_progress(&self.run.id, &event);
-        self.runtime.watchers.send(self.run, &Update::Progress(event));
+        self.runtime.announce(self.run, self.lease, Update::Progress(event));
     }
 }

@@ -8,10 +8,13 @@ mod commands;
 mod controls;
 mod execute;
 mod host;
+mod leases;
 mod obey;
 mod outbox;
 mod presence;
+mod relay;
 mod report;
+mod seats;
 mod tally;
 mod transcript;
 mod watch;
@@ -25,9 +28,10 @@ use std::time::Duration;
 
 use banto_core::settings::{Count, Seconds, Settings, key};
 use banto_core::{Engine, Lang, Place, Redactor, RunId, RunKind, SkillIndex, WorkerId};
-use banto_store::Store;
+use banto_store::{LEASE, Share, Store};
 use jiff::tz::TimeZone;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 pub use accept::{Admitted, MAX_TEXT_BYTES, Refusal};
 pub use banto_core::lock;
@@ -37,13 +41,24 @@ pub use budget::{Budget, Budgets};
 pub use commands::Command;
 pub use controls::{AUTO_RESTART, Controls, RestartCheck};
 pub use obey::not_theirs_to_stop;
+pub use presence::has_live_worker;
 pub use report::{Line, RunReport, Speaker};
+pub use seats::Seat;
 pub use tally::Tally;
 pub use watch::{News, Update, Watcher};
 
+/// The name of the link to the broker. While that is not up, no new work is accepted.
+pub const BROKER: &str = "rabbitmq";
+/// A lease is renewed at a beat, when a quarter of it has gone.
+const SHORTEST_LEASE: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Debug)]
 pub struct RuntimeConfig {
+    /// For the kinds that have no limit of their own.
     pub max_concurrent_runs: usize,
+    /// With none, jobs count as any other run.
+    pub max_concurrent_jobs: Option<usize>,
+    pub lease: Duration,
     /// How long a question stays open.
     pub approval_timeout: Duration,
     pub budgets: Budgets,
@@ -54,8 +69,16 @@ impl RuntimeConfig {
     pub fn read(settings: &mut Settings, model: Option<&str>) -> Self {
         let concurrent = settings.get(key("agent.max_concurrent_runs", &["MAX_CONCURRENT_RUNS"]), Count(1024));
         let timeout = settings.get(key("approvals.timeout", &["APPROVAL_TIMEOUT"]), Seconds(Duration::from_secs(3600)));
+        let jobs = settings.optional::<Count>(key("worker.job_concurrency", &["JOB_CONCURRENCY"]));
+        let lease_key = key("worker.lease", &["WORKER_LEASE"]);
+        let Seconds(lease) = settings.get(lease_key.clone(), Seconds(LEASE));
+        if lease < SHORTEST_LEASE {
+            settings.reject(&lease_key, "a worker could not renew it in time; give 3 seconds or more");
+        }
         Self {
             max_concurrent_runs: concurrent.0 as usize,
+            max_concurrent_jobs: jobs.map(|jobs| jobs.0 as usize),
+            lease,
             approval_timeout: timeout.0,
             budgets: Budgets::read(settings, model),
         }
@@ -66,6 +89,8 @@ impl RuntimeConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Everything,
+    /// Only what needs no model and brings work in or steers it: commands, polls and reports.
+    Intake,
     /// A terminal owns the runs that it accepts, and claims only those and what they are waiting behind.
     Own,
     /// The same, and the evaluator's runs, for a terminal that stays open.
@@ -85,6 +110,8 @@ pub struct Setup {
     pub config: RuntimeConfig,
     pub engines: HashMap<RunKind, Arc<dyn Engine>>,
     pub scope: Scope,
+    /// Kinds with a limit of their own, so that they and the other runs never wait for each other.
+    pub apart: Vec<Share>,
     /// What this process has, of the things that a run's input can insist on.
     pub provides: Vec<String>,
     /// The folder in which the processes on this host keep their lock files.
@@ -108,6 +135,8 @@ pub enum Link {
     Up,
     /// It is being made, or made again.
     Down,
+    /// Another process has it, and this one takes over if that stops.
+    Standby,
     /// It will not be tried again, for this reason.
     Stopped(String),
 }
@@ -118,6 +147,14 @@ pub struct Runtime {
     presence: presence::Presence,
     /// Tells the worker that there may be something to claim.
     wake: Notify,
+    /// Tells it not to wait for its next beat.
+    look: Notify,
+    /// Counts the turns of its loop.
+    pulse: tokio::sync::watch::Sender<u64>,
+    /// Until then, other workers keep leases that have run out.
+    lenient_until: Mutex<Instant>,
+    seats: seats::Seats,
+    relay: relay::Relay,
     /// The runs being worked on.
     active: Mutex<HashMap<RunId, worker::Active>>,
     watchers: watch::Watchers,
@@ -132,8 +169,29 @@ impl Runtime {
     pub fn new(setup: Setup) -> std::io::Result<Arc<Self>> {
         let id = WorkerId::generate();
         let presence = presence::Presence::announce(&setup.locks, &id)?;
-        let (wake, active, watchers, links, tally) = Default::default();
-        Ok(Arc::new(Self { setup, id, presence, wake, active, watchers, links, tally, healthy: AtomicBool::new(true) }))
+        let (wake, look, pulse, seats, relay, active, watchers, links, tally) = Default::default();
+        let (healthy, lenient_until) = (AtomicBool::new(true), Mutex::new(Instant::now()));
+        Ok(Arc::new(Self {
+            setup,
+            id,
+            presence,
+            wake,
+            look,
+            pulse,
+            lenient_until,
+            seats,
+            relay,
+            active,
+            watchers,
+            healthy,
+            links,
+            tally,
+        }))
+    }
+
+    /// Changes at least once a beat while the worker lives, and soon after any run has come or gone.
+    pub fn pulse(&self) -> tokio::sync::watch::Receiver<u64> {
+        self.pulse.subscribe()
     }
 
     pub fn store(&self) -> &Store {
@@ -152,7 +210,7 @@ impl Runtime {
 
     /// Whether work can be stored, and every surface is connected.
     pub fn is_ready(&self) -> bool {
-        self.is_healthy() && lock(&self.links).values().all(|link| *link == Link::Up)
+        self.is_healthy() && lock(&self.links).values().all(|link| matches!(link, Link::Up | Link::Standby))
     }
 
     /// Returns whether that is news.

@@ -96,6 +96,7 @@ impl Runtime {
         Ok(lock(&self.links).iter().fold(status, |status, (surface, link)| {
             status.then(&match link {
                 Link::Up => notice!("{surface}: connected", "{surface}: 接続済み"),
+                Link::Standby => notice!("{surface}: held by another process", "{surface}: 別のプロセスが担当"),
                 Link::Down => notice!("{surface}: connecting", "{surface}: 接続中"),
                 Link::Stopped(why) => notice!("{surface}: stopped. {why}", "{surface}: 停止。{why}"),
             })

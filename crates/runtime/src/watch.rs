@@ -1,4 +1,4 @@
-//! Live news of runs in this process. It is a courtesy: the store is the truth, and other processes send none.
+//! Live news of runs. It is a courtesy: the store is the truth, and on SQLite other processes send none.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -6,23 +6,26 @@ use std::time::Duration;
 
 use banto_core::{ConversationId, Event, Run, RunId, Status};
 use banto_store::StoreError;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::{Runtime, lock};
 
 /// How often to look at a run that another process is working on.
 const POLL: Duration = Duration::from_millis(200);
+/// The same, where that process sends news, which is seldom lost.
+const SLOW_POLL: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Update {
-    /// This process has begun or resumed the run.
+    /// A worker has begun or resumed the run.
     Started,
     Progress(Event),
     /// The run has put a piece in the outbox.
     Outgoing,
     /// The run cannot be written to disk. It keeps trying.
     Stalled(String),
-    /// This process no longer works on the run. Ask the store why.
+    /// The worker no longer works on the run. Ask the store why.
     Released,
 }
 
@@ -39,6 +42,11 @@ impl Watchers {
         for watcher in all.get(&Some(run.conversation.clone())).into_iter().chain(everywhere).flatten() {
             let _ = watcher.send((run.clone(), update.clone()));
         }
+    }
+
+    pub fn is_watched(&self, conversation: &ConversationId, has_place: bool) -> bool {
+        let all = lock(&self.0);
+        all.contains_key(&Some(conversation.clone())) || has_place && all.contains_key(&None)
     }
 
     fn add(&self, conversation: Option<ConversationId>) -> UnboundedReceiver<News> {
@@ -61,10 +69,11 @@ impl Watcher<'_> {
         while self.updates.try_recv().is_ok() {}
     }
 
-    /// The next news of `run`. While it is not this process's to work on, that is `Released` at every poll.
+    /// The next news of `run`. While no worker is known to be at it, that is `Released` at every poll.
     pub async fn next(&mut self, run: &RunId) -> Update {
+        let poll = if self.runtime.store().is_shared() { SLOW_POLL } else { POLL };
         loop {
-            match tokio::time::timeout(POLL, self.updates.recv()).await {
+            match tokio::time::timeout(poll, self.updates.recv()).await {
                 Ok(Some((about, update))) if about.id == *run => return update,
                 Err(_) if !self.runtime.is_working_on(run) => return Update::Released,
                 _ => {}
@@ -116,21 +125,27 @@ impl Runtime {
         }
     }
 
-    /// The answer so far, if this process is working on the run. Someone who starts to watch late has missed nothing.
+    /// The answer so far. Someone who starts to watch late has missed nothing.
     pub fn draft(&self, run: &RunId) -> String {
-        let draft = lock(&self.active).get(run).map(|active| active.draft.clone());
+        let draft = lock(&self.active).get(run).map(|active| active.draft.clone()).or_else(|| self.relay.draft(run));
         self.setup.redactor.redact_unfinished(&draft.unwrap_or_default())
     }
 
     pub(crate) fn note_progress(&self, run: &RunId, event: &Event) {
-        match (lock(&self.active).get_mut(run), event) {
-            (Some(active), Event::Text(text)) => active.draft.push_str(text),
-            (Some(active), Event::Discard | Event::ToolStarted(_)) => active.draft.clear(),
-            _ => {}
+        if let Some(active) = lock(&self.active).get_mut(run) {
+            write_draft(&mut active.draft, event);
         }
     }
 
     fn is_working_on(&self, run: &RunId) -> bool {
-        lock(&self.active).contains_key(run)
+        self.relay.is_following(run) || lock(&self.active).contains_key(run)
+    }
+}
+
+pub(crate) fn write_draft(draft: &mut String, event: &Event) {
+    match event {
+        Event::Text(text) => draft.push_str(text),
+        Event::Discard | Event::ToolStarted(_) => draft.clear(),
+        _ => {}
     }
 }

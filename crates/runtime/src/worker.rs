@@ -1,10 +1,10 @@
-//! Claims runs, keeps their leases, and takes over from workers that are gone.
+//! Claims runs and starts them, each kind within its limit.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::{Place, Run, RunId, RunKind};
-use banto_store::{Claim, Holder, LEASE, Release, StoreError};
+use banto_store::{Claim, Release, Share, StoreError};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,6 +13,9 @@ use crate::{BEAT, Command, Runtime, Scope, lock, next_beat};
 
 /// How long runs get to finish at shutdown before they are handed back.
 const GRACE: Duration = Duration::from_secs(2);
+/// The same, where other workers can go on with them.
+const SHORT_GRACE: Duration = Duration::from_millis(200);
+const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The evaluator's runs have workers of their own, so that no reply waits for one.
 const UPKEEP_WORKERS: usize = 2;
@@ -21,15 +24,15 @@ pub(crate) struct Active {
     pub fence: i64,
     /// What the model has written of its current answer.
     pub draft: String,
-    cancel: CancellationToken,
-    is_upkeep: bool,
+    pub cancel: CancellationToken,
+    kind: RunKind,
 }
 
 impl Runtime {
     /// Works until `shutdown` completes, and a little longer for the runs under way. Call [`Runtime::leave`] next.
     pub async fn work(self: Arc<Self>, shutdown: impl Future<Output = ()>) {
         let mut shutdown = std::pin::pin!(shutdown);
-        let mut tasks = JoinSet::new();
+        let (limits, mut tasks, _relay) = (self.limits(), JoinSet::new(), self.start_relay());
         let mut next_tick = Instant::now();
         loop {
             let mut result = Ok(());
@@ -38,16 +41,18 @@ impl Runtime {
                 next_tick = next_beat(if tasks.is_empty() { BEAT } else { BEAT / 2 });
                 result = self.tick().await;
             }
-            result = result.and(self.claim_into(&mut tasks).await);
+            result = result.and(self.claim_into(&mut tasks, &limits).await);
             if let Err(error) = result
                 && self.set_healthy(false)
             {
                 tracing::error!("the queue cannot be worked on for now: {error}");
             }
+            self.pulse.send_modify(|turns| *turns += 1);
 
             tokio::select! {
                 biased;
                 () = &mut shutdown => break,
+                () = self.look.notified() => next_tick = Instant::now(),
                 Some(_) = tasks.join_next() => while tasks.try_join_next().is_some() {},
                 () = self.wake.notified() => {}
                 () = sleep_until(next_tick) => {}
@@ -55,14 +60,15 @@ impl Runtime {
         }
 
         self.set_healthy(false);
-        let _ = timeout(GRACE, async { while tasks.join_next().await.is_some() {} }).await;
+        let grace = if self.store().is_shared() { SHORT_GRACE } else { GRACE };
+        let _ = timeout(grace, async { while tasks.join_next().await.is_some() {} }).await;
         tasks.shutdown().await;
     }
 
-    /// Hands back the runs and outbox pieces that are unfinished.
+    /// Hands back the runs, outbox pieces and seats that it holds.
     pub async fn leave(&self) {
         // If this fails the lock file stays, and the next process to look takes the runs over.
-        if self.store().release(&self.id, Release::HandedBack).await.is_ok() {
+        if let Ok(Ok(_)) = timeout(LEAVING_PATIENCE, self.store().release(&self.id, Release::HandedBack)).await {
             self.presence.forget(&self.id);
         }
     }
@@ -70,7 +76,7 @@ impl Runtime {
     /// Ends a run, wherever it is queued or running. False if it has already ended.
     pub async fn cancel(&self, run: &RunId) -> Result<bool, StoreError> {
         let is_open = self.store().request_cancel(run).await?;
-        self.interrupt(run);
+        lock(&self.active).get(run).inspect(|active| active.cancel.cancel());
         self.wake.notify_one();
         Ok(is_open)
     }
@@ -83,69 +89,38 @@ impl Runtime {
         Ok(runs)
     }
 
-    fn interrupt(&self, run: &RunId) {
-        if let Some(Active { cancel, .. }) = lock(&self.active).get(run) {
-            cancel.cancel();
-        }
-    }
-
-    /// Renews this worker's leases, and frees what dead or silent workers hold.
-    async fn tend_leases(&self) -> Result<(), StoreError> {
-        let mut freed = 0;
-        for worker in self.presence.dead_workers() {
-            freed += self.store().release(&worker, Release::Dead).await?;
-            self.presence.forget(&worker);
-        }
-        for Holder { worker, time_left } in self.store().holders().await? {
-            // A worker that has just woken from sleep keeps its own runs, if nobody has taken them.
-            if worker == self.id && time_left < LEASE * 3 / 4 {
-                self.store().renew(&worker).await?;
-            } else if time_left.is_zero() {
-                freed += self.store().release(&worker, Release::Expired).await?;
-            }
-        }
-        if freed > 0 {
-            tracing::warn!(runs = freed, "put a lost worker's runs back on the queue");
-        }
-        Ok(())
-    }
-
-    async fn tick(&self) -> Result<(), StoreError> {
-        if !lock(&self.active).is_empty() {
-            self.store().cancelling(&self.id).await?.iter().for_each(|run| self.interrupt(run));
-        }
-        self.tend_leases().await?;
-        if !self.is_healthy() {
-            self.store().check_writable().await?;
-            tracing::info!("the database can be written to again");
-            self.set_healthy(true);
-        }
-        Ok(())
-    }
-
-    async fn claim_into(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> Result<(), StoreError> {
-        let (scope, evaluate) = (self.setup.scope, RunKind::evaluate());
-        let kinds: Vec<RunKind> = match scope {
+    /// The kinds that this process takes, each in one share.
+    fn limits(&self) -> Vec<Share> {
+        let mut rest: Vec<RunKind> = match self.setup.scope {
             Scope::Tasks => Scope::task_kinds().into(),
+            Scope::Intake => vec![Command::kind(), RunKind::poll(), RunKind::report()],
             _ => self.setup.engines.keys().cloned().chain([Command::kind()]).collect(),
         };
-        let upkeep = lock(&self.active).values().filter(|active| active.is_upkeep).count();
-        let claim = Claim {
-            worker: &self.id,
-            kinds: &kinds,
-            own_only: self.owner().is_some(),
-            also: (scope == Scope::OwnAndUpkeep).then_some(&evaluate),
-            limit: (self.setup.config.max_concurrent_runs + upkeep).saturating_sub(tasks.len()),
-            upkeep_limit: UPKEEP_WORKERS.saturating_sub(upkeep),
+        let mut limits = self.setup.apart.clone();
+        limits.push(Share { kinds: vec![RunKind::evaluate()], room: UPKEEP_WORKERS });
+        for share in &mut limits {
+            share.kinds = rest.extract_if(.., |kind| share.kinds.contains(kind)).collect();
+        }
+        limits.push(Share { kinds: rest, room: self.setup.config.max_concurrent_runs });
+        limits
+    }
+
+    async fn claim_into(self: &Arc<Self>, tasks: &mut JoinSet<()>, limits: &[Share]) -> Result<(), StoreError> {
+        let left_of = |Share { kinds, room }: &Share| {
+            let taken = lock(&self.active).values().filter(|active| kinds.contains(&active.kind)).count();
+            Share { kinds: kinds.clone(), room: room.saturating_sub(taken) }
         };
+        let (shares, evaluate) = (Vec::from_iter(limits.iter().map(left_of)), RunKind::evaluate());
+        let also = (self.setup.scope == Scope::OwnAndUpkeep).then_some(&evaluate);
+        let claim = Claim { worker: &self.id, shares: &shares, own_only: self.owner().is_some(), also };
         for claimed in self.store().claim(&claim).await? {
             let cancel = CancellationToken::new();
             if claimed.cancelling {
                 cancel.cancel();
             }
             // A task that is still here under an older lease can no longer write, so it may as well stop.
-            let (fence, is_upkeep) = (claimed.lease.fence, claimed.run.kind == evaluate);
-            let entry = Active { fence, draft: String::new(), cancel: cancel.clone(), is_upkeep };
+            let (fence, kind) = (claimed.lease.fence, claimed.run.kind.clone());
+            let entry = Active { fence, draft: String::new(), cancel: cancel.clone(), kind };
             if let Some(stale) = lock(&self.active).insert(claimed.run.id.clone(), entry) {
                 stale.cancel.cancel();
             }

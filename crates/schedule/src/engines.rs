@@ -62,7 +62,7 @@ impl Engine for ScheduleCommand {
         let answer = match async { jobs.perform(&Request::read(words)?, &asker).await }.await {
             Ok(done) => done.answer,
             Err(Refused::Wrong(why)) => why.text(jobs.lang).into(),
-            Err(storage) => return Err(Halt::Failed(storage.notice())),
+            Err(Refused::Storage(error)) => return Err(error.into()),
         };
         Ok(Outcome::Done { reply: Some(answer), last_step: None, follow_ups: Vec::new() })
     }

@@ -181,6 +181,10 @@ impl Jobs {
             // The files come second: written first, a toggle that is worked out again would turn the job back.
             if self.store.write_jobs(&plan.writes, worker).await? {
                 let written = self.write_files(&plan.files);
+                if !plan.files.is_empty() {
+                    // If this fails, a daemon's next pass does it.
+                    let _ = self.store.sync_files().await;
+                }
                 self.changed.notify_one();
                 return written.map(|()| plan).map_err(Refused::Wrong);
             }

@@ -28,20 +28,36 @@ struct Scheduler<'a> {
     only: Option<&'a Place>,
     watch: Watch,
     has_started: bool,
+    runs_starters: bool,
     next_look: Instant,
     /// What the clock read, to within an hour, when it was last looked at.
     seen_at: i64,
 }
 
 impl Jobs {
-    /// Looks after every job, or after those at one terminal. It can be dropped at any moment, and any number can run at once.
+    /// Looks after the jobs at one terminal, or after every job while this process is the one elected for that. It can be
+    /// dropped at any moment, and it does no harm if several run at once.
     pub async fn work(&self, runtime: &Runtime, only: Option<&Place>) -> Infallible {
         if !self.config.is_enabled {
             return std::future::pending().await;
+        } else if only.is_some() {
+            return self.schedule(runtime, only, false).await;
         }
+        let (seat, mut runs_starters) = (runtime.seat("scheduler"), self.config.runs_startup_jobs);
+        loop {
+            seat.won().await;
+            tokio::select! {
+                never = self.schedule(runtime, None, std::mem::take(&mut runs_starters)) => return never,
+                () = seat.lost() => {}
+            }
+        }
+    }
+
+    async fn schedule(&self, runtime: &Runtime, only: Option<&Place>, runs_starters: bool) -> Infallible {
         let (watch, next_look) = (Watch::default(), Instant::now());
         let has_started = only.is_some();
-        let mut scheduler = Scheduler { jobs: self, runtime, only, watch, has_started, next_look, seen_at: 0 };
+        let mut scheduler =
+            Scheduler { jobs: self, runtime, only, watch, has_started, runs_starters, next_look, seen_at: 0 };
         let mut is_failing = false;
         loop {
             let result = scheduler.pass().await;
@@ -91,6 +107,7 @@ impl Scheduler<'_> {
     async fn start(&mut self) -> Result<()> {
         let jobs = self.jobs;
         self.watch = Watch::default();
+        jobs.store.catch_up_on_files().await?;
         self.seen_at = jobs.store.state(CLOCK_SEEN).await?.and_then(|time| time.parse().ok()).unwrap_or(0);
         let mut names = self.edited().await?;
         names.extend(jobs.store.jobs(JobFilter::Declared).await?.into_iter().map(|row| row.name));
@@ -99,7 +116,7 @@ impl Scheduler<'_> {
         let starters = self.load(&names).await?;
 
         let (now, mut writes) = (jobs.store.now().await?, Vec::new());
-        for name in starters.iter().filter(|_| jobs.config.runs_startup_jobs) {
+        for name in starters.iter().filter(|_| self.runs_starters) {
             for mut job in jobs.stored(JobFilter::Named(name)).await? {
                 job.plan(Some(now), now);
                 writes.push(job.save());

@@ -2,7 +2,6 @@
 
 use banto_core::{Lane, NewRun, Role, RunId, WorkerId};
 
-use crate::leases::LEASE_MS;
 use crate::sql::{Durability, Tx, query};
 use crate::{Result, Store, name_of};
 
@@ -25,7 +24,10 @@ impl Store {
     /// Returns once the run is on disk. With an `owner`, no other worker claims it while the owner lives.
     pub async fn accept(&self, new: &NewRun, owner: Option<&WorkerId>, guests: Throttle) -> Result<Accepted> {
         let mut tx = self.db.begin(Durability::Synced).await?;
-        let accepted = insert_run(&mut tx, new, None, owner).await?;
+        if new.person.role == Role::Guest {
+            tx.take_turn(new.person.id.as_str()).await?;
+        }
+        let accepted = insert_run(&mut tx, new, None, owner.map(|owner| (owner, self.lease_ms()))).await?;
         if !matches!(accepted, Accepted::New(_)) {
             return Ok(accepted);
         }
@@ -47,12 +49,15 @@ impl Store {
     }
 }
 
+/// A worker that holds a run from the start, and for how many milliseconds.
+pub(crate) type Owner<'a> = (&'a WorkerId, i64);
+
 /// A child inherits its parent's untrusted mark.
 pub(crate) async fn insert_run(
     tx: &mut Tx,
     new: &NewRun,
     parent: Option<&RunId>,
-    owner: Option<&WorkerId>,
+    owner: Option<Owner<'_>>,
 ) -> Result<Accepted> {
     let insert = query(
         "INSERT INTO conversations (id, created_at, last_run) VALUES ($1, (SELECT now_ms FROM clock), 1)
@@ -90,8 +95,8 @@ pub(crate) async fn insert_run(
     .bind(new.lane as i64)
     .bind(new.place.as_ref().map(|place| place.as_str()))
     .bind(new.wake_at)
-    .bind(owner.map(WorkerId::as_str))
-    .bind(LEASE_MS)
+    .bind(owner.map(|(owner, _)| owner.as_str()))
+    .bind(owner.map_or(0, |(_, lease_ms)| lease_ms))
     .bind(serde_json::to_string(&new.input)?);
     tx.execute(insert).await?;
     Ok(Accepted::New(id))

@@ -7,7 +7,7 @@ use banto_core::{Answer, Approval, ConversationId, Lang, PersonId, PieceKind, Qu
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::leases::{LEASE_MS, check_lease};
+use crate::leases::check_lease;
 use crate::outbox::insert_piece;
 use crate::sql::{Durability, Row, query};
 use crate::{Lease, Result, Store, from_json, from_name, name_of};
@@ -47,7 +47,7 @@ impl Asked {
         if self.choices.is_empty() || text.trim().is_empty() {
             return Answer::parse(text).map(|answer| (answer, None));
         }
-        Some((Answer::Once, Some(self.choice(text).map_or(text.trim(), String::as_str).replace('\0', ""))))
+        Some((Answer::Once, Some(self.choice(text).map_or(text.trim(), String::as_str).into())))
     }
 }
 
@@ -148,7 +148,8 @@ impl Store {
                  owner = COALESCE($2, owner), worker = COALESCE(worker, $2), lease_until = (SELECT now_ms FROM clock) + $3
              WHERE id = $1",
         );
-        tx.execute(wake.bind(row.text("run")?).bind(answering.owner.map(WorkerId::as_str)).bind(LEASE_MS)).await?;
+        tx.execute(wake.bind(row.text("run")?).bind(answering.owner.map(WorkerId::as_str)).bind(self.lease_ms()))
+            .await?;
         tx.commit().await?;
         Ok(Answered::Taken(answer))
     }

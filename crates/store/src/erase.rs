@@ -2,6 +2,7 @@
 
 use banto_core::{Input, PersonId, Step};
 
+use crate::memories::MEMORY;
 use crate::revisions::edit_core_file;
 use crate::sql::{Durability, Tx, query};
 use crate::{Result, Store, from_json};
@@ -9,7 +10,9 @@ use crate::{Result, Store, from_json};
 const ERASED: &str = "[Erased.]";
 
 /// `$1` is the account.
-const STATEMENTS: [&str; 19] = [
+const STATEMENTS: [&str; 20] = [
+    // A worker that has one of them can write no more once it is not running.
+    "UPDATE runs SET status = 'cancelled', worker = NULL, finished_at = (SELECT now_ms FROM clock) WHERE person = $1 AND finished_at IS NULL",
     "DELETE FROM postings WHERE entry / 16777216 IN (SELECT id FROM memories WHERE person = $1)",
     "DELETE FROM vectors WHERE memory IN (SELECT id FROM memories WHERE person = $1)",
     "DELETE FROM changes WHERE memory IN (SELECT id FROM memories WHERE person = $1)",
@@ -30,14 +33,15 @@ const STATEMENTS: [&str; 19] = [
     "DELETE FROM approvals WHERE run IN (SELECT id FROM runs WHERE person = $1)",
     "DELETE FROM outbox WHERE finished_at IS NULL AND run IN (SELECT id FROM runs WHERE person = $1)",
     "UPDATE outbox SET body = '' WHERE run IN (SELECT id FROM runs WHERE person = $1)",
-    // A worker that has one of them can write no more once it is not running.
-    "UPDATE runs SET status = 'cancelled', worker = NULL, finished_at = (SELECT now_ms FROM clock) WHERE person = $1 AND finished_at IS NULL",
+    "DELETE FROM attachments WHERE person = $1",
 ];
 
 impl Store {
     /// Returns how many records and runs the accounts had.
     pub async fn erase(&self, accounts: &[PersonId]) -> Result<(i64, u64)> {
         let (mut tx, mut records, mut runs) = (self.db.begin(Durability::Synced).await?, 0, 0);
+        tx.be_patient().await?;
+        tx.take_turn(MEMORY).await?;
         for account in accounts.iter().map(PersonId::as_str) {
             records += tx
                 .one(query("SELECT COUNT(*) AS count FROM memories WHERE person = $1").bind(account))

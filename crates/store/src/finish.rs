@@ -42,10 +42,9 @@ pub(crate) async fn end_run(tx: &mut Tx, run: &RunId, ending: &Ending) -> Result
     if let Some((key, step)) = &ending.last_step {
         insert_step(tx, run, key, step).await?;
     }
-    // PostgreSQL's text cannot hold NUL.
-    let text = ending.text.as_ref().map(|text| text.replace('\0', "\u{fffd}"));
+    let text = ending.text.as_deref();
     // A quiet run has a piece too, which clears away its draft.
-    insert_piece(tx, run, "result", None, ending.kind, text.as_deref().unwrap_or_default()).await?;
+    insert_piece(tx, run, "result", None, ending.kind, text.unwrap_or_default()).await?;
     if let Some((place, report)) = &ending.report {
         insert_piece(tx, run, "report", Some(place), PieceKind::Post, report).await?;
     }

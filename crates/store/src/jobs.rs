@@ -2,9 +2,9 @@
 
 use banto_core::{NewRun, PersonId, Place, WorkerId, unique_id};
 
-use crate::accept::insert_run;
+use crate::accept::{Owner, insert_run};
 use crate::occurrences::insert_occurrence;
-use crate::sql::{Durability, Row, Tx, query};
+use crate::sql::{Durability, Row, Tx, no_row, query};
 use crate::{NewOccurrence, Result, Store};
 
 const REQUESTS_KEPT_MS: i64 = 7 * 24 * 60 * 60 * 1000;
@@ -77,7 +77,7 @@ impl Store {
              FROM clock",
         );
         let mut rows = self.db.read(select.bind(place.map_or("", Place::as_str))).await?;
-        let row = rows.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        let row = rows.pop().ok_or_else(no_row)?;
         let has_reviews = row.get::<Option<i64>>("review")?.is_some();
         Ok(Agenda { now: row.get("now_ms")?, next_due: row.get("next_due")?, has_reviews })
     }
@@ -105,8 +105,9 @@ impl Store {
     /// read, or has started a run of it. With an `owner`, no other worker claims the occurrences' runs while the owner lives.
     pub async fn write_jobs(&self, writes: &[JobWrite], owner: Option<&WorkerId>) -> Result<bool> {
         let mut tx = self.db.begin(Durability::Synced).await?;
+        tx.take_turn("jobs").await?;
         for write in writes {
-            if !apply(&mut tx, write, owner).await? {
+            if !apply(&mut tx, write, owner.map(|owner| (owner, self.lease_ms()))).await? {
                 return Ok(false);
             }
         }
@@ -123,7 +124,7 @@ impl Store {
     }
 }
 
-async fn apply(tx: &mut Tx, write: &JobWrite, owner: Option<&WorkerId>) -> Result<bool> {
+async fn apply(tx: &mut Tx, write: &JobWrite, owner: Option<Owner<'_>>) -> Result<bool> {
     let statement = match write {
         JobWrite::Save(job) => return save(tx, job).await,
         JobWrite::Occur(occurrence) => return insert_occurrence(tx, occurrence, owner).await,

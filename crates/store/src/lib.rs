@@ -1,8 +1,13 @@
-//! All of banto's SQL, and the one way to replace a file. Apart from `open.rs` and `sql.rs`, every statement runs unchanged on SQLite and PostgreSQL.
+//! All of banto's SQL, and the one way to replace a file. A statement runs unchanged on SQLite and PostgreSQL, unless
+//! its module is about one of them.
 
 mod accept;
 mod answers;
 mod approvals;
+mod attachments;
+mod checkouts;
+mod claims;
+mod copy;
 mod credentials;
 mod erase;
 pub mod files;
@@ -11,6 +16,7 @@ mod jobs;
 mod journal;
 mod leases;
 mod memories;
+mod mirror;
 mod occurrences;
 mod open;
 mod outbox;
@@ -19,6 +25,9 @@ mod people;
 mod postings;
 mod revisions;
 mod runs;
+mod seats;
+mod server;
+mod signals;
 mod sql;
 mod state;
 mod tasks;
@@ -26,16 +35,23 @@ mod turns;
 mod usage;
 mod users;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use banto_core::{Halt, notice};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use accept::{Accepted, Throttle};
 pub use answers::KeptAnswer;
 pub use approvals::{Answered, Answering, Asked};
+pub use checkouts::KeptWork;
+pub use claims::{Claim, Claimed, Share};
+pub use copy::Copied;
 pub use credentials::{AttemptLimits, Credential, CredentialKind};
 pub use finish::Ending;
 pub use jobs::{Agenda, JobFilter, JobRow, JobWrite};
-pub use leases::{Claim, Claimed, Holder, LEASE, Lease, Release};
+pub use leases::{Holder, LEASE, Lease, Release, Running};
 pub use memories::{Kind, NewRecord, Reader, Record, Trust, audience_name};
 pub use occurrences::{NewOccurrence, Occurrence, Start};
 pub use outbox::{Delivered, Delivery, Draft, NextPiece, Taken};
@@ -44,6 +60,8 @@ pub use people::{Identity, LinkFault};
 pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};
 pub use runs::RunFilter;
+pub use server::{DatabaseUrl, Server};
+pub use signals::{Signal, Signals};
 pub use tasks::{Started, TaskFilter, TaskRow, Wish};
 pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, job_account, user_account};
 pub use users::{Allowance, Clash, Login, Preferences, User, Vouched};
@@ -63,13 +81,46 @@ pub enum StoreError {
     Unavailable(String),
     #[error("{0}. If the file is damaged, restore it from a backup, or move it away to start afresh")]
     Broken(String),
+    /// PostgreSQL would not do it, and will not later either.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::LeaseLost => Self::LeaseLost,
+            StoreError::Unavailable(_) => Self::NoDatabase,
+            _ => Self::Failed(notice!(
+                "The database failed: {error}. Run `banto doctor`.",
+                "データベースでエラーが起きました: {error}。`banto doctor` を実行してください。",
+            )),
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Store {
     db: sql::Database,
-    /// SQLite's write-ahead log.
-    log: std::path::PathBuf,
+    lease: Duration,
+    /// Only with PostgreSQL.
+    mirror: Option<Arc<mirror::Mirror>>,
+}
+
+impl Store {
+    /// Whether workers with other homes may be using it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.db, sql::Database::Postgres(_))
+    }
+
+    /// How long a silent worker keeps what it holds.
+    pub fn lease(&self) -> Duration {
+        self.lease
+    }
+
+    fn lease_ms(&self) -> i64 {
+        self.lease.as_millis() as i64
+    }
 }
 
 /// A unit variant's name, as stored in a column.

@@ -80,6 +80,8 @@ pub(crate) enum Reach {
     Everything,
 }
 
+/// Its writers take turns, which also has ids appear in order.
+pub(crate) const MEMORY: &str = "memory";
 const EVERYONE: &str = "everyone";
 
 pub fn audience_name(audience: &Audience) -> String {
@@ -256,7 +258,7 @@ pub(crate) async fn insert_record(tx: &mut Tx, new: &NewRecord) -> Result<i64> {
     .bind(name_of(&new.trust)?)
     .bind(new.day.as_str())
     .bind(new.run.as_ref().map(RunId::as_str))
-    .bind(new.text.replace('\0', "\u{fffd}"));
+    .bind(new.text.as_str());
     tx.execute(insert).await?;
     postings::index(tx, id, new).await?;
     Ok(id)

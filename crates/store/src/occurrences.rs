@@ -1,10 +1,10 @@
 //! What became of each time that a job was due.
 
-use banto_core::{NewRun, PersonId, Place, Run, RunId, WorkerId};
+use banto_core::{NewRun, PersonId, Place, Run, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::accept::insert_run;
+use crate::accept::{Owner, insert_run};
 use crate::runs::run_from;
 use crate::sql::{Query, Tx, query};
 use crate::{Accepted, Delivery, Result, Store, StoreError, from_name, name_of};
@@ -142,7 +142,7 @@ fn open_run(job: &str) -> Query {
 }
 
 /// False if it has a run, and so has an earlier one that has not ended. Skips in a row make one row.
-pub(crate) async fn insert_occurrence(tx: &mut Tx, new: &NewOccurrence, owner: Option<&WorkerId>) -> Result<bool> {
+pub(crate) async fn insert_occurrence(tx: &mut Tx, new: &NewOccurrence, owner: Option<Owner<'_>>) -> Result<bool> {
     let job = new.job.as_str();
     let last = tx
         .optional(query("SELECT seq, start FROM occurrences WHERE job = $1 ORDER BY seq DESC LIMIT 1").bind(job))

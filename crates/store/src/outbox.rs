@@ -6,7 +6,6 @@ use banto_core::{Piece, PieceKind, Place, Run, RunId, WorkerId};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::leases::LEASE_MS;
 use crate::occurrences::note_failed_delivery;
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{Result, Store, StoreError, from_name, name_of};
@@ -104,7 +103,7 @@ impl Store {
              WHERE id = $1 AND finished_at IS NULL AND attempts = $4 AND parts_done = $5 AND COALESCE(worker, $2) = $2",
         );
         let parts_done: i64 = row.get("parts_done")?;
-        let take = take.bind(id.as_str()).bind(worker.as_str()).bind(LEASE_MS).bind(attempts).bind(parts_done);
+        let take = take.bind(id.as_str()).bind(worker.as_str()).bind(self.lease_ms()).bind(attempts).bind(parts_done);
         if tx.execute(take).await? == 0 {
             return Ok(NextPiece::Wait);
         }
@@ -161,6 +160,9 @@ impl Store {
         if tx.execute(update.bind(goes_on).bind(receipt).bind(wait.as_millis() as i64)).await? == 0 {
             return Err(StoreError::LeaseLost);
         }
+        if piece.kind == PieceKind::File && status != "pending" {
+            tx.execute(query("DELETE FROM attachments WHERE name = $1").bind(piece.id.as_str())).await?;
+        }
         if matches!(delivered, Delivered::Failed(_)) {
             note_failed_delivery(&mut tx, &piece.run.id).await?;
         }
@@ -211,7 +213,7 @@ impl Store {
         let select = query(
             "SELECT place, receipts FROM outbox
              WHERE (place = $1 OR place > $1 || ':' AND place < $1 || ':z') AND kind <> 'draft' AND receipts <> ''
-             ORDER BY finished_at DESC, seq DESC LIMIT 20",
+             ORDER BY finished_at DESC NULLS LAST, seq DESC LIMIT 20",
         );
         let mut messages = Vec::new();
         for row in self.db.scan(select.bind(place.as_str())).await? {
@@ -267,6 +269,8 @@ pub(crate) async fn insert_piece(
     kind: PieceKind,
     text: &str,
 ) -> Result<()> {
+    let place = query("SELECT COALESCE($2, place) FROM runs WHERE id = $1");
+    tx.take_turn_at(place.bind(run.as_str()).bind(to.map(Place::as_str))).await?;
     let insert = query(
         "INSERT INTO outbox (id, place, seq, run, kind, status, worker, lease_until, created_at, body)
          SELECT $2, COALESCE($5, r.place),
@@ -279,7 +283,7 @@ pub(crate) async fn insert_piece(
     .bind(run.as_str())
     .bind(format!("{run}/{key}"))
     .bind(name_of(&kind)?)
-    .bind(text.replace('\0', "\u{fffd}"))
+    .bind(text)
     .bind(to.map(Place::as_str));
     tx.execute(insert).await?;
     Ok(())

@@ -2,7 +2,7 @@
 
 use banto_core::{Audience, PersonId};
 
-use crate::memories::{Reach, next_number, readable, record_from};
+use crate::memories::{MEMORY, Reach, next_number, readable, record_from};
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{NewRecord, Reader, Record, Result, Store, audience_name};
 
@@ -76,6 +76,7 @@ impl Store {
     /// Each is a record's id, a passage's number and its vector. A record that was erased meanwhile is left out.
     pub async fn add_vectors(&self, model: &str, vectors: &[(i64, usize, String)]) -> Result<()> {
         let mut tx = self.db.begin(Durability::Written).await?;
+        tx.take_turn(MEMORY).await?;
         for (record, passage, vector) in vectors {
             let insert = query(
                 "INSERT INTO vectors (model, memory, passage, vector) SELECT $1, id, $3, $4 FROM memories WHERE id = $2
@@ -138,12 +139,12 @@ async fn index_in(tx: &mut Tx, name: &str, id: i64, new: &NewRecord) -> Result<(
             section
         }
     };
-    for (term, count) in &new.terms {
+    let insert = |(term, count): &(String, u32)| {
         let entry = id << 24 | i64::from(*count).min(0xff) << 16 | length.min(0xffff);
         let insert = query("INSERT INTO postings (audience, term, entry, day) VALUES ($1, $2, $3, $4)");
-        tx.execute(insert.bind(section).bind(term.as_str()).bind(entry).bind(day_number(&new.day))).await?;
-    }
-    Ok(())
+        insert.bind(section).bind(term.as_str()).bind(entry).bind(day_number(&new.day))
+    };
+    tx.execute_all(new.terms.iter().map(insert).collect()).await
 }
 
 fn day_number(day: &str) -> i64 {

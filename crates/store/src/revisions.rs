@@ -4,7 +4,9 @@ use banto_core::{PersonId, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::memories::{insert_record, next_number, readable, record_from};
+use crate::files::CORE_MEMORY;
+use crate::memories::{MEMORY, insert_record, next_number, readable, record_from};
+use crate::mirror::{self, Content};
 use crate::sql::{Durability, Query, Tx, query};
 use crate::{Kind, NewRecord, Reader, Record, Result, Store, name_of};
 
@@ -70,6 +72,7 @@ impl Change {
 impl Store {
     pub async fn revise(&self, change: &Change) -> Result<Revised> {
         let mut tx = self.db.begin(Durability::Synced).await?;
+        tx.take_turn(MEMORY).await?;
         for run in &change.evaluates {
             if tx.execute(query("UPDATE runs SET digest = 2 WHERE id = $1 AND digest = 1").bind(run.as_str())).await?
                 == 0
@@ -110,6 +113,7 @@ impl Store {
     /// With no id, the latest revision that is neither undone nor an undoing.
     pub async fn undo(&self, id: Option<i64>, by: &PersonId) -> Result<Undone> {
         let mut tx = self.db.begin(Durability::Synced).await?;
+        tx.take_turn(MEMORY).await?;
         let select = query(
             "SELECT id FROM revisions r WHERE id = $1 OR $1 IS NULL AND undoes IS NULL
                AND NOT EXISTS (SELECT 1 FROM revisions u WHERE u.undoes = r.id) ORDER BY id DESC LIMIT 1",
@@ -165,23 +169,36 @@ impl Store {
         Ok(revisions)
     }
 
-    /// Gives `apply` the edits that the core memory file still needs, with every other writer held off.
+    pub async fn has_core_edits(&self) -> Result<bool> {
+        Ok(!self.db.read(query("SELECT id FROM core_edits LIMIT 1")).await?.is_empty())
+    }
+
+    /// Gives `apply` the edits that the core memory file still needs, with every other writer held off. Where workers share
+    /// the file, it also gets their copy, to edit in place of its own.
     pub async fn edit_core<E>(
         &self,
-        apply: impl FnOnce(&[CoreEdit]) -> std::result::Result<(), E>,
+        apply: impl FnOnce(&[CoreEdit], Option<&mut Vec<u8>>) -> std::result::Result<(), E>,
     ) -> Result<Option<E>> {
-        if self.db.read(query("SELECT id FROM core_edits LIMIT 1")).await?.is_empty() {
-            return Ok(None);
-        }
         let (mut tx, mut edits) = (self.db.begin(Durability::Written).await?, Vec::new());
+        tx.take_turn(mirror::FILES).await?;
         for row in tx.all(query("DELETE FROM core_edits RETURNING *")).await? {
             edits.push(CoreEdit { id: row.get("id")?, is_added: row.get("is_added")?, text: row.text("body")? });
         }
         edits.sort_by_key(|edit| edit.id);
-        match apply(&edits) {
-            Ok(()) => tx.commit().await.map(|()| None),
-            Err(error) => Ok(Some(error)),
+        if edits.is_empty() {
+            return Ok(None);
         }
+        let mut shared = None;
+        if self.is_shared() {
+            shared = Some(mirror::stored(&mut tx, CORE_MEMORY).await?.map(|file| file.body).unwrap_or_default());
+        }
+        if let Err(error) = apply(&edits, shared.as_mut()) {
+            return Ok(Some(error));
+        }
+        if let Some(body) = shared {
+            mirror::store(&mut tx, CORE_MEMORY, Some(Content { body, is_executable: false })).await?;
+        }
+        tx.commit().await.map(|()| None)
     }
 }
 

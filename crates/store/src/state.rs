@@ -19,6 +19,16 @@ impl Store {
         tx.commit().await
     }
 
+    /// Stores the value unless there is one, and returns the one that stands.
+    pub async fn state_or(&self, name: &str, value: &str) -> Result<String> {
+        let mut tx = self.db.begin(Durability::Synced).await?;
+        let upsert = query(
+            "INSERT INTO state (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = state.value RETURNING value",
+        );
+        let value = tx.one(upsert.bind(name).bind(value)).await?.text("value")?;
+        tx.commit().await.map(|()| value)
+    }
+
     /// Of two who take it at once, one gets it.
     pub async fn take_state(&self, name: &str) -> Result<Option<String>> {
         let mut tx = self.db.begin(Durability::Written).await?;

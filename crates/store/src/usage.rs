@@ -87,9 +87,9 @@ impl Store {
             most_output = most_output.min(affordable).min(tokens_left as u64);
         }
         let insert = query(
-            "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at, work)
+            "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at, work, is_open)
              SELECT id, (SELECT COALESCE(MAX(seq), 0) + 1 FROM calls WHERE run = $1), $2, person, $3, $4, $5, $6, 1,
-                    (SELECT now_ms FROM clock), $7
+                    (SELECT now_ms FROM clock), $7, 1
              FROM runs WHERE id = $1 RETURNING seq",
         )
         .bind(lease.run.as_str())
@@ -119,6 +119,10 @@ impl Store {
         let tokens = (usage.input + usage.output - discount) as i64;
         let correction = Amount { tokens: tokens - reservation.held.tokens, micros: micros - reservation.held.micros };
         let mut tx = self.db.begin(Durability::Written).await?;
+        let close = query("UPDATE calls SET is_open = 0 WHERE run = $1 AND seq = $2 AND is_open = 1");
+        if tx.execute(close.bind(run.as_str()).bind(reservation.call)).await? == 0 {
+            return Ok(());
+        }
         for account in &reservation.accounts {
             charge(&mut tx, account, correction).await?;
         }

@@ -3,6 +3,7 @@
 use banto_core::{Amount, Person, PersonId, Role};
 use serde::{Deserialize, Serialize};
 
+use crate::leases::CANCEL;
 use crate::memories::next_number;
 use crate::sql::{Durability, Query, Row, Tx, query};
 use crate::{Result, Store, from_json};
@@ -211,11 +212,7 @@ async fn save(mut tx: Tx, user: User) -> Result<std::result::Result<User, Clash>
 }
 
 async fn cancel_runs(tx: &mut Tx, person: &PersonId) -> Result<()> {
-    let update = query(
-        "UPDATE runs SET cancelling = 1, wake_at = 0, status = CASE status WHEN 'paused' THEN 'queued' ELSE status END
-         WHERE person = $1 AND finished_at IS NULL",
-    );
-    tx.execute(update.bind(person.as_str())).await.map(drop)
+    tx.execute(query(CANCEL).replace("id = $1", "person = $1").bind(person.as_str())).await.map(drop)
 }
 
 fn user_from(row: &Row) -> Result<User> {

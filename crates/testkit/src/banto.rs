@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
+use crate::database::Database;
 use crate::{ClosedPort, FakeModel, PATIENCE, Wire};
 
 pub const KEY: &str = "sk-made-up-0123456789";
@@ -19,8 +21,9 @@ pub struct Banto {
     binary: PathBuf,
     /// Stands in for the user's home.
     folder: TempDir,
-    env: BTreeMap<String, String>,
-    _nobody: ClosedPort,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) database: Option<Arc<Database>>,
+    nobody: Arc<ClosedPort>,
 }
 
 #[derive(Debug)]
@@ -33,13 +36,31 @@ pub struct Output {
 pub struct Running(pub(crate) Child);
 
 impl Banto {
+    /// With `BANTO_TEST_DATABASE=postgres`, it gets a PostgreSQL database of its own.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let banto = Self::on_sqlite(binary);
+        if std::env::var("BANTO_TEST_DATABASE").is_ok_and(|name| name == "postgres") {
+            banto.on_postgres().env("ENCRYPTION_KEY", "made-up-shared-key")
+        } else {
+            banto
+        }
+    }
+
+    /// Another machine: the same settings, and a home of its own.
+    pub fn colleague(&self) -> Self {
+        let new = Self::on_sqlite(&self.binary);
+        let (home, own) = (self.user_home().to_str().unwrap(), new.user_home().to_str().unwrap());
+        let env = self.env.iter().map(|(name, value)| (name.clone(), value.replace(home, own))).collect();
+        Self { env, database: self.database.clone(), nobody: self.nobody.clone(), ..new }
+    }
+
+    pub fn on_sqlite(binary: impl Into<PathBuf>) -> Self {
         // Below the binary, because the system's temporary folder may be in memory, where syncing costs nothing.
         let binary: PathBuf = binary.into();
         let folder = tempfile::Builder::new().prefix("home-").tempdir_in(binary.parent().unwrap()).unwrap();
         let (home, nobody) = (folder.path().display().to_string(), ClosedPort::hold());
         let closed = format!("http://{}", nobody.address());
-        let banto = Self { binary, folder, env: BTreeMap::new(), _nobody: nobody };
+        let banto = Self { binary, folder, env: BTreeMap::new(), database: None, nobody: Arc::new(nobody) };
         // No default address may lead to a server that this test did not start.
         let banto = banto.env("OLLAMA_HOST", &closed).env("LMSTUDIO_BASE_URL", &closed).env("HTTPS_PROXY", &closed);
         banto

@@ -18,8 +18,12 @@ pub struct Daemon {
 impl Banto {
     /// Returns once the daemon says where it listens. It logs to stderr only if the test sets `LOG_STDERR`.
     pub async fn serve(&self) -> Daemon {
+        self.serve_as("all").await
+    }
+
+    pub async fn serve_as(&self, role: &str) -> Daemon {
         let client = http_client();
-        let mut command = self.command(&["serve"]);
+        let mut command = self.command(&["serve", "--role", role]);
         if !command.as_std().get_envs().any(|(name, _)| name == "LOG_STDERR") {
             command.env("LOG_STDERR", "false");
         }

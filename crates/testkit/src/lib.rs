@@ -5,14 +5,17 @@
 mod answer;
 mod banto;
 mod browser;
+mod chaos;
 pub mod chat;
 mod cli;
 mod daemon;
+mod database;
 pub mod forge;
 mod model;
 mod proxy;
 mod pty;
 mod seen;
+mod servers;
 mod site;
 mod visitor;
 
@@ -21,12 +24,14 @@ use std::time::{Duration, Instant};
 pub use answer::{Answer, Gate};
 pub use banto::{Banto, KEY, Output, Running, TOKEN};
 pub use browser::Browser;
+pub use chaos::{Chaos, Survived};
 pub use cli::{Cli, CliModel, Heard, STAND_IN};
 pub use daemon::Daemon;
 pub use model::FakeModel;
 pub use proxy::Proxy;
 pub use pty::Pty;
 pub use seen::{Seen, Turn, Wire};
+pub use servers::{Postgres, Rabbit};
 pub use site::Site;
 pub use visitor::{PASSWORD, Visitor};
 

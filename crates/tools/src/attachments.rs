@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use banto_core::{Image, Notice, Person, notice, text};
+use banto_core::{ConversationId, Image, Notice, Person, Run, notice, text};
+use banto_store::{Store, StoreError};
 
 use crate::workspace::{Content, MAX_FILE_BYTES};
 use crate::{Workspace, blocking};
 
 pub(crate) const RECEIVED: &str = "chat-attachments";
+const SAVED_AS: &str = ", saved as ";
 const MAX_FILES: usize = 10;
 const MAX_IMAGES: usize = 4;
 const PASTE_TOKENS: u64 = 8_000;
@@ -16,6 +18,7 @@ const PASTE_TOKENS: u64 = 8_000;
 pub struct Intake<'a> {
     pub attachments: &'a Attachments,
     pub sender: &'a Person,
+    pub conversation: &'a ConversationId,
     pub project: Option<&'a Path>,
     /// Those that the model is to see.
     pub images: Vec<Image>,
@@ -42,8 +45,11 @@ impl Intake<'_> {
         let shown = image.as_ref().map_or("not shown", |_| "shown here");
         let how = match (self.sender.is_admin(), &image) {
             (true, _) => {
-                let saved = self.attachments.save(self.project, unique, name, bytes).await;
-                format!("{shown}, saved as {}", saved.map_err(Notice::plain)?)
+                let (path, store) = (path_for(unique, name), &self.attachments.store);
+                let kept = store.keep_attachment(&path, Some(self.conversation), &self.sender.id, &bytes).await;
+                kept.map_err(|error| notice!("It cannot be stored: {error}.", "保存できません: {error}。"))?;
+                self.attachments.save(self.project, path.clone(), bytes).await.map_err(Notice::plain)?;
+                format!("{shown}{SAVED_AS}{path}")
             }
             (false, Some(_)) => shown.into(),
             // Discord makes a file of a long paste.
@@ -67,6 +73,7 @@ fn images_only() -> Notice {
 #[derive(Clone)]
 pub struct Attachments {
     pub workspace: Workspace,
+    pub store: Store,
     /// Folders besides the workspace that files may be sent from.
     pub also_from: Vec<PathBuf>,
 }
@@ -75,15 +82,43 @@ impl Attachments {
     /// The most that tools can read.
     pub const MAX_BYTES: u64 = MAX_FILE_BYTES;
 
-    /// Returns its path in the workspace. `unique` goes first, so that no name can pass for an instruction file.
-    async fn save(&self, project: Option<&Path>, unique: &str, name: &str, bytes: Vec<u8>) -> Result<String, String> {
-        let plain = |c: char| if c.is_alphanumeric() || ".-".contains(c) { c } else { '_' };
-        // The end is kept, for its extension. File systems take 255 bytes, and a character up to four.
-        let name: Vec<char> = name.chars().map(plain).collect();
-        let name: String = name.iter().skip(name.len().saturating_sub(50)).collect();
-        let path = format!("{RECEIVED}/{}-{name}", unique.chars().map(plain).collect::<String>());
+    async fn save(&self, project: Option<&Path>, path: String, bytes: Vec<u8>) -> Result<(), String> {
         let workspace = self.workspace.at(project)?;
-        blocking(move || workspace.fence()?.write(&path, Some(&bytes)).map(|()| path)).await
+        blocking(move || workspace.fence()?.write(&path, Some(&bytes))).await
+    }
+
+    /// Puts the files that were sent in the run's conversation into this worker's workspace, if it lacks them.
+    pub async fn fetch(&self, run: &Run) -> Result<(), StoreError> {
+        let project = run.picks.project.as_deref();
+        let Ok(workspace) = self.workspace.at(project) else { return Ok(()) };
+        for path in self.store.attachments(&run.conversation).await? {
+            if workspace.root.join(&path).symlink_metadata().is_err()
+                && let Some(bytes) = self.store.attachment(&path).await?
+                && let Err(why) = self.save(project, path, bytes).await
+            {
+                tracing::warn!(run = %run.id, "an attachment is missing here: {why}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the files that were received before the database was shared, as far as they are still there, and counts them.
+    pub async fn share_earlier(&self) -> Result<usize, StoreError> {
+        let (mark, mut count) = (format!("{SAVED_AS}{RECEIVED}/"), 0);
+        for (conversation, person, text) in self.store.messages_with(&mark).await? {
+            let project = self.store.picks(&conversation).await?.project;
+            for (name, _) in text.split(&mark).skip(1).filter_map(|rest| rest.split_once(']')) {
+                let path = format!("{RECEIVED}/{name}");
+                if name.chars().all(|c| plain(c) == c)
+                    && self.store.attachment(&path).await?.is_none()
+                    && let Ok((_, bytes)) = self.load(project.as_deref(), &path).await
+                {
+                    self.store.keep_attachment(&path, Some(&conversation), &person, &bytes).await?;
+                    count += 1;
+                }
+            }
+        }
+        Ok(count)
     }
 
     /// A file's name and content, if it may leave the machine.
@@ -104,4 +139,16 @@ impl Attachments {
         })
         .await
     }
+}
+
+/// In the workspace. `unique` goes first, so that no name can pass for an instruction file.
+fn path_for(unique: &str, name: &str) -> String {
+    // The end is kept, for its extension. File systems take 255 bytes, and a character up to four.
+    let name: Vec<char> = name.chars().map(plain).collect();
+    let name: String = name.iter().skip(name.len().saturating_sub(50)).collect();
+    format!("{RECEIVED}/{}-{name}", unique.chars().map(plain).collect::<String>())
+}
+
+fn plain(c: char) -> char {
+    if c.is_alphanumeric() || ".-".contains(c) { c } else { '_' }
 }

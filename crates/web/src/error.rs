@@ -52,7 +52,7 @@ impl From<Denied> for Error {
             Denied::Wrong(_) => StatusCode::BAD_REQUEST,
             Denied::Unproven(_) => StatusCode::UNAUTHORIZED,
             Denied::TooManyAttempts(_) => StatusCode::TOO_MANY_REQUESTS,
-            Denied::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Denied::Unavailable(_) | Denied::Storage(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(status, denied.notice())
     }

@@ -25,7 +25,7 @@ use banto_tools::{Attachments, Skills};
 use jiff::tz::TimeZone;
 
 pub use config::WebConfig;
-pub use route::router;
+pub use route::{monitoring_router, router};
 
 /// All that the routes work with.
 pub struct Web {

@@ -81,13 +81,25 @@ impl Route {
 }
 
 pub fn router(web: Web) -> Router {
+    router_of(web, table::routes())
+}
+
+/// For a process that takes no work in.
+pub fn monitoring_router(web: Web) -> Router {
+    router_of(
+        web,
+        table::routes().into_iter().filter(|route| ["/healthz", "/health", "/metrics"].contains(&route.path)),
+    )
+}
+
+fn router_of(web: Web, routes: impl IntoIterator<Item = Route>) -> Router {
     let web = Arc::new(web);
     let handler = |route: Route| {
         let (web, route) = (web.clone(), Arc::new(route));
         move |request: Request| answer(web.clone(), route.clone(), request)
     };
     let mut router = Router::new();
-    for route in table::routes() {
+    for route in routes {
         let (path, method) = (route.path, MethodFilter::try_from(route.method.clone()).unwrap_or(MethodFilter::GET));
         router = router.route(path, on(method, handler(route)));
     }

@@ -10,6 +10,7 @@ use crate::app::{self, App};
 use crate::config::Config;
 use crate::engines::{ModelCheck, ModelChoice};
 use crate::fault::Fault;
+use crate::storage;
 use crate::terminal::{self, Mode, Terminal};
 
 const LOW_DISK_BYTES: u64 = 100 << 20;
@@ -61,6 +62,9 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
         )?;
     }
     findings.result("database", check_database(config).await)?;
+    if let Some(broker) = &config.broker {
+        findings.add(banto_runtime::BROKER, broker.check().await)?;
+    }
     let free = rustix::fs::statvfs(&config.home.0).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     if let Some(free) = free.ok().filter(|free| *free < LOW_DISK_BYTES).map(|free| free >> 20) {
         findings.doubt("disk", &notice!("only {free} MiB is free; make room", "空きが {free} MiB しかありません"))?;
@@ -145,10 +149,10 @@ async fn add_platforms(findings: &mut Findings<'_>, only: Option<&str>) -> Resul
 }
 
 async fn check_database(config: &Config) -> Result<String, Fault> {
-    let store = app::open_store(config).await?;
+    let store = storage::open(config).await?;
     let (intact, writable) = (store.check_integrity().await, store.check_writable().await);
     store.close().await;
-    let path = config.home.database().display().to_string();
+    let path = storage::location(config);
     intact.map_err(|error| Fault::Failed(format!("{path}: {error}.")))?;
     Ok(writable.map(|()| path)?)
 }

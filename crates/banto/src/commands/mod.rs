@@ -4,7 +4,9 @@ mod approvals;
 mod ask;
 mod chat;
 mod config;
+mod db;
 mod doctor;
+mod health;
 mod init;
 mod logs;
 mod mcp;
@@ -20,17 +22,18 @@ mod usage;
 mod users;
 
 use banto_store::Store;
+pub use db::DbCommand;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
 pub use tasks::TasksCommand;
 pub use users::UsersCommand;
 
-use crate::app::{Services, open_store};
+use crate::app::Services;
 use crate::cli::{Chat, Cli, Command};
 use crate::config::Config;
 use crate::fault::Fault;
-use crate::terminal;
+use crate::{storage, terminal};
 
 pub async fn run(cli: Cli) -> Result<(), Fault> {
     let config = Config::load(&cli.settings())?;
@@ -44,6 +47,8 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Ask(ask) => ask::run(&config, ask).await,
         Command::Serve(_) => serve::run(config).await,
         Command::Init(init) => init::run(&config, &init).await,
+        Command::Health => health::run(&config).await,
+        Command::Db(command) => db::run(&config, command).await,
         Command::Doctor => doctor::run(&config).await,
         Command::Config(format) => config::run(&config, format),
         Command::Runs(runs) => with_store(&config, async |store| runs::run(&config, store, runs).await).await,
@@ -66,7 +71,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
 }
 
 async fn with_store<T>(config: &Config, command: impl AsyncFnOnce(&Store) -> Result<T, Fault>) -> Result<T, Fault> {
-    let store = open_store(config).await?;
+    let store = storage::open(config).await?;
     let result = command(&store).await;
     store.close().await;
     result

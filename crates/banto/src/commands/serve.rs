@@ -1,57 +1,122 @@
 //! `banto serve`: the daemon.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use banto_broker::{Broker, Translate};
 use banto_chat::Service;
-use banto_core::notice;
+use banto_core::{Secret, notice};
 use banto_runtime::Scope;
 use banto_web::WebConfig;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use crate::app::App;
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
-use crate::terminal;
+use crate::{storage, terminal, vitals};
 
 pub async fn run(mut config: Config) -> Result<(), Fault> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let program = crate::app::program();
+    let mut told_to_stop = std::pin::pin!(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    });
+    let (program, role) = (crate::app::program(), config.daemon.role);
     raise_open_file_limit();
-    let models = ModelChoice::require(&config).await?;
+    let (models, scope) = match role.consumes() {
+        true => (ModelChoice::require(&config).await?, Scope::Everything),
+        false => (ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?, Scope::Intake),
+    };
+    let store = tokio::select! {
+        store = storage::open_patiently(&config) => store?,
+        () = &mut told_to_stop => return Ok(()),
+    };
     let listener = listen(&config).map_err(|error| {
         Fault::Failed(format!(
             "cannot listen on {}: {error}. Set PORT or BIND_ADDRESS to one that is free.",
             config.web.address
         ))
     })?;
-    let token = match config.web.token.clone() {
-        Some(token) => token,
-        None => {
-            config.home.create()?;
-            let (token, path) = (config.home.generate_token()?, config.home.token_file().display().to_string());
-            terminal::note(
-                &config.say(&notice!("Made an API token: see {path}.", "API トークンを作成しました: {path}")),
-            );
-            config.redactor = config.redactor.with(&token);
-            token
-        }
-    };
+    let token = token(&mut config)?;
 
     let (address, model) = (listener.local_addr()?, models.to_string());
-    let app = App::start(&config, models, Scope::Everything).await?;
-    tracing::info!(home = %config.home.0.display(), model, "started on {address}");
+    let app = App::start_on(store, &config, models, scope).await?;
+    config.daemon.watchdog.inspect(|limit| vitals::start_watchdog(*limit, &app.runtime));
+    let broker = connect_broker(&config, &app).await;
+    tracing::info!(home = %config.home.0.display(), database = storage::location(&config), %role, model, "started on {address}");
+    greet(&config, &app, address).await;
+
+    let router = match role.produces() {
+        true => {
+            let webhooks = app.chat.as_ref().map(Service::webhooks).unwrap_or_default();
+            banto_web::router(app.web(&config, token)).merge(webhooks).merge(app.tasks.webhooks(&app.runtime))
+        }
+        false => banto_web::monitoring_router(app.web(&config, token)),
+    };
+    if role.produces() && config.tasks.has_forges() {
+        // The scheduler's first poll is a whole interval away.
+        let _ = app.runtime.accept(app.tasks.poll_run(None)).await;
+    }
+    let restarts = tokio::select! {
+        served = banto_web::serve(listener, router) => served.map(|()| false),
+        never = app.jobs.work(&app.runtime, None), if role.produces() => match never {},
+        never = vitals::keep_health_files(&config.daemon, &app.runtime) => match never {},
+        () = told_to_stop => Ok(false),
+        () = app.controls.until_restart() => Ok(true),
+    };
+    drop(broker);
+    app.stop().await;
+    tracing::info!("stopped");
+    if restarts? {
+        // The same process goes on, so it works with a supervisor and without one.
+        let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
+        return Err(Fault::Failed(format!("cannot restart {}: {error}.", program.display())));
+    }
+    Ok(())
+}
+
+/// Makes one if none is set.
+fn token(config: &mut Config) -> Result<Secret, Fault> {
+    if let Some(token) = &config.web.token {
+        return Ok(token.clone());
+    }
+    let (token, path) = (config.home.generate_token()?, config.home.token_file().display().to_string());
+    terminal::note(&config.say(&notice!("Made an API token: see {path}.", "API トークンを作成しました: {path}")));
+    config.redactor = config.redactor.with(&token);
+    Ok(token)
+}
+
+/// Returns after the first attempt, so that work is not refused only for coming early. It goes on until the set is dropped.
+async fn connect_broker(config: &Config, app: &App) -> JoinSet<std::convert::Infallible> {
+    let (mut task, role, tasks) = (JoinSet::new(), config.daemon.role, app.tasks.clone());
+    if let Some(config) = config.broker.clone() {
+        let translate =
+            role.consumes().then(|| Box::new(move |message: &_| tasks.run_for_message(message)) as Translate);
+        let (tried, has_tried) = oneshot::channel();
+        task.spawn(Broker { config, runtime: app.runtime.clone(), publishes: role.produces(), translate }.work(tried));
+        let _ = has_tried.await;
+    }
+    task
+}
+
+async fn greet(config: &Config, app: &App, address: SocketAddr) {
     let mut said = notice!("Listening on http://{address}", "http://{address} で待ち受けています");
-    let origin = config.web.origin(address);
-    if config.web.public_url.is_some() {
+    let (origin, has_console) = (config.web.origin(address), config.daemon.role.produces());
+    if has_console && config.web.public_url.is_some() {
         said = said.then(&notice!("The console is at {origin}", "コンソール: {origin}"));
     }
     // With an admin group, the directory says who the admins are.
-    if !config.accounts.has_admin_groups()
+    if has_console
+        && !config.accounts.has_admin_groups()
         && let Ok(Some(secret)) = app.accounts.first_admin_link().await
     {
         let link = WebConfig::link(&origin, &secret, None);
@@ -62,29 +127,16 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
     }
     // In one write, so that whoever reads the first line has the rest. They may also have closed its stdout.
     let _ = std::io::stdout().write_all(format!("{}\n", config.say(&said)).as_bytes());
-
-    let webhooks = app.chat.as_ref().map(Service::webhooks).unwrap_or_default();
-    let router = banto_web::router(app.web(&config, token)).merge(webhooks);
-    let router = router.merge(app.tasks.webhooks(&app.runtime));
-    if config.tasks.has_forges() {
-        // The scheduler's first poll is a whole interval away.
-        let _ = app.runtime.accept(app.tasks.poll_run(None)).await;
+    if config.database.is_some()
+        && config.home.database().exists()
+        && app.runtime.store().is_unused().await.unwrap_or(false)
+    {
+        let old = config.home.database().display().to_string();
+        terminal::note(&config.say(&notice!(
+            "{old} is not used with PostgreSQL. `banto db migrate-to` copies it to an empty database.",
+            "PostgreSQL では {old} は使われません。`banto db migrate-to` で空のデータベースにコピーできます。"
+        )));
     }
-    let restarts = tokio::select! {
-        served = banto_web::serve(listener, router) => served.map(|()| false),
-        never = app.jobs.work(&app.runtime, None) => match never {},
-        _ = interrupt.recv() => Ok(false),
-        _ = terminate.recv() => Ok(false),
-        () = app.controls.until_restart() => Ok(true),
-    };
-    app.stop().await;
-    tracing::info!("stopped");
-    if restarts? {
-        // The same process goes on, so it works with a supervisor and without one.
-        let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
-        return Err(Fault::Failed(format!("cannot restart {}: {error}.", program.display())));
-    }
-    Ok(())
 }
 
 pub fn listen(config: &Config) -> std::io::Result<TcpListener> {

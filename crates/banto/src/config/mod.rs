@@ -1,6 +1,7 @@
 //! Gathers the settings: flags beat the environment, which beats `.env`, which beats `config.yaml`.
 
 mod backend;
+mod daemon;
 pub mod dotenv;
 mod zone;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use banto_accounts::AccountsConfig;
 use banto_agent::AgentConfig;
+use banto_broker::BrokerConfig;
 use banto_chat::ChatConfig;
 use banto_clis::ClisConfig;
 use banto_core::settings::{Effective, Settings, Source, Variable, key, yaml};
@@ -19,11 +21,13 @@ use banto_models::ModelsConfig;
 use banto_net::NetConfig;
 use banto_runtime::RuntimeConfig;
 use banto_schedule::ScheduleConfig;
+use banto_store::Server;
 use banto_tools::ToolsConfig;
 use banto_web::WebConfig;
 use jiff::tz::TimeZone;
 
 pub use backend::{Backend, BackendConfig};
+pub use daemon::{DaemonConfig, Role};
 
 use crate::fault::Fault;
 use crate::home::Home;
@@ -38,6 +42,10 @@ pub struct Config {
     pub workspace: PathBuf,
     pub lang: Lang,
     pub zone: TimeZone,
+    /// `None` for SQLite.
+    pub database: Option<Server>,
+    pub broker: Option<BrokerConfig>,
+    pub daemon: DaemonConfig,
     pub backend: BackendConfig,
     pub clis: ClisConfig,
     pub models: ModelsConfig,
@@ -69,8 +77,9 @@ impl Config {
         let workspace = settings.path(key("workspace", &["WORKSPACE_PATH"]), Some(home.0.join("workspace")));
         let lang = settings.get(key("language", &["BANTO_LANG"]), locale_language());
         let zone = zone::read(&mut settings);
-        reject_what_is_not_built(&mut settings);
         let net = NetConfig::read(&mut settings);
+        let (database, broker) = (Server::read(&mut settings, &net), BrokerConfig::read(&mut settings, &net));
+        let daemon = DaemonConfig::read(&mut settings, &home.0);
         let clis = ClisConfig::read(&mut settings, net.as_environment());
         let backend = BackendConfig::read(&mut settings, &clis);
         let models = ModelsConfig::read(&mut settings, backend.is_native());
@@ -103,6 +112,9 @@ impl Config {
             workspace,
             lang,
             zone,
+            database,
+            broker,
+            daemon,
             backend,
             clis,
             models,
@@ -190,12 +202,4 @@ fn locale_language() -> Lang {
     let mut locales = ["LC_ALL", "LC_MESSAGES", "LANG"].iter().filter_map(|name| std::env::var(name).ok());
     let is_japanese = locales.find(|locale| !locale.is_empty()).is_some_and(|locale| locale.starts_with("ja"));
     if is_japanese { Lang::Japanese } else { Lang::English }
-}
-
-/// Going on without it would put data somewhere that the operator did not choose.
-fn reject_what_is_not_built(settings: &mut Settings) {
-    let database = key("database.url", &["DATABASE_URL"]);
-    if settings.optional::<banto_core::Secret>(database.clone()).is_some() {
-        settings.reject(&database, "this release stores its data only in banto.db in the home; unset it");
-    }
 }

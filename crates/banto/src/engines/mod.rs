@@ -3,6 +3,7 @@
 mod check;
 mod choice;
 mod picks;
+mod shared;
 mod switchboard;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use banto_schedule::{Hushed, Task};
 pub use check::ModelCheck;
 pub use choice::ModelChoice;
 use picks::PicksCommands;
+use shared::WithSharedFiles;
 use switchboard::Switchboard;
 
 use crate::app::{self, Services};
@@ -60,11 +62,16 @@ pub fn all(
             Arc::new(ModelCheck { client: models.client.clone(), specs: models.every_spec(config), cli }),
         ),
     ];
+    let with_files = |(kind, engine)| match memory.store.is_shared() {
+        true => (kind, Arc::new(WithSharedFiles { engine, attachments: app::attachments(config, &memory.store) }) as _),
+        false => (kind, engine),
+    };
     engines
         .into_iter()
         .chain(services.jobs.engines())
         .chain(tasks)
         .chain(services.chat.as_ref().map(Chat::engine))
+        .map(with_files)
         .collect()
 }
 

@@ -32,8 +32,7 @@ impl Engine for PicksCommands {
             Some((command, words)) => match self.changed(command, words, run) {
                 Err(why) => Err(why.then(&notice!("Nothing was changed.", "変更していません。"))),
                 Ok(picks) => {
-                    let stored = self.store.set_picks(&run.conversation, &picks).await;
-                    stored.map_err(|error| Halt::Failed(Notice::plain(format!("{error}."))))?;
+                    self.store.set_picks(&run.conversation, &picks).await?;
                     self.show(command, &picks)
                 }
             },

@@ -157,6 +157,7 @@ impl AgentFor for Switchboard {
         let Personal { model, prompt, warning } = match self.accounts.personal(run, !is_picked).await {
             Ok(personal) => personal,
             Err(Denied::Unavailable(why)) => return Err(Halt::Outage(why)),
+            Err(Denied::Storage(error)) => return Err(error.into()),
             Err(denied) => return Err(Halt::Failed(denied.notice())),
         };
         if let Some(warning) = warning {

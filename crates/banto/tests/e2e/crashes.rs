@@ -15,7 +15,7 @@ use crate::{banto, banto_on, scripted};
 const CONVERSATIONS: usize = 6;
 const MESSAGES: usize = 25;
 
-fn seed() -> u64 {
+pub fn seed() -> u64 {
     std::env::var("BANTO_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
@@ -199,8 +199,8 @@ async fn a_live_worker_keeps_renewing_its_lease() {
     daemon.send("c", "One").await;
     model.until_called(1).await;
     crate::storage::execute(&banto, "UPDATE runs SET lease_until = 0");
-    let touch_if_renewed = "UPDATE runs SET fence = fence WHERE fence = 1 AND lease_until > (SELECT now_ms FROM clock)";
-    until("the lease is renewed", async || crate::storage::execute(&banto, touch_if_renewed) == 1).await;
+    let renewed = "SELECT id FROM runs WHERE fence = 1 AND lease_until > (SELECT now_ms FROM clock)";
+    until("the lease is renewed", async || banto.sql(&[renewed]).len() == 1).await;
     assert_eq!(model.count(), 1);
 }
 

@@ -2,8 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
+use banto_core::settings::Value as _;
 use banto_core::{ConversationId, Input, NewRun, Person, PersonId, Role};
-use banto_store::{Accepted, Store, Throttle};
+use banto_store::{Accepted, DatabaseUrl, LEASE, Server, Store, Throttle};
 use banto_testkit::{Answer, Banto, FakeModel, Site, Wire, assert_has, until};
 use serde_json::{Value, json};
 
@@ -13,7 +14,11 @@ use crate::{Calls, results};
 
 /// No surface admits the other roles, so their messages go straight into the daemon's database.
 async fn send_as(banto: &Banto, role: Role, conversation: &str, text: &str) -> String {
-    let store = Store::open(&banto.path("banto.db")).await.unwrap();
+    let server = banto.database_url().map(|url| Server::at(DatabaseUrl::parse(url).unwrap(), &Default::default()));
+    let store = match server {
+        Some(server) => Store::connect(&server, &banto.path(""), LEASE).await.unwrap(),
+        None => Store::open(&banto.path("banto.db")).await.unwrap(),
+    };
     let person = Person { id: PersonId::new(conversation), role };
     let new = NewRun::message(ConversationId::new(conversation), person, Input::text(text));
     let Ok(Accepted::New(run)) = store.accept(&new, None, Throttle { unfinished: 9, per_minute: 9 }).await else {

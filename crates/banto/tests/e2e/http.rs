@@ -30,7 +30,7 @@ async fn a_message_is_stored_answered_and_listed() {
 async fn a_token_is_generated_once_and_kept_private() {
     use std::os::unix::fs::PermissionsExt;
     let model = FakeModel::echo();
-    let banto = banto_on(&model).without("BANTO_API_TOKEN");
+    let banto = crate::storage::on_file(&model).without("BANTO_API_TOKEN");
     let mut tokens = Vec::new();
     for _ in 0..2 {
         let daemon = banto.serve().await;

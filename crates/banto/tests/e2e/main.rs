@@ -31,6 +31,7 @@ mod storage;
 mod tasks;
 mod web;
 mod wires;
+mod workers;
 
 use banto_testkit::{Answer, Banto, FakeModel, Wire};
 use serde_json::Value;

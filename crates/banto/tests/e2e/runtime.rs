@@ -60,6 +60,7 @@ async fn runtime(home: &TempDir, engine: impl Engine + 'static) -> Arc<Runtime> 
         config: RuntimeConfig { max_concurrent_runs: 1, ..RuntimeConfig::read(&mut Settings::default(), None) },
         engines: [(RunKind::chat(), Arc::new(engine) as Arc<dyn Engine>)].into(),
         scope: Scope::Everything,
+        apart: Vec::new(),
         provides: Vec::new(),
         locks: home.path().join("workers"),
         lang: Lang::English,
@@ -130,11 +131,9 @@ async fn lanes_wake_times_and_kinds_decide_what_is_claimed() {
     }
     let claim = banto_store::Claim {
         worker: &WorkerId::new("w"),
-        kinds: &[RunKind::chat()],
+        shares: &[banto_store::Share { kinds: [RunKind::chat()].into(), room: 1 }],
         own_only: false,
         also: None,
-        limit: 1,
-        upkeep_limit: 0,
     };
     for expected in runs.iter().rev() {
         assert_eq!(&runtime.store().claim(&claim).await.unwrap()[0].run.id, expected);

@@ -75,7 +75,10 @@ async fn every_error_names_its_file_line_and_key() {
     assert!(!output.stderr.contains("made-up-password"));
     let wrong = [
         ("AGENT_BACKEND", "cursor", "claude-code, codex"),
-        ("DATABASE_URL", "postgres://db.test/banto", "this release"),
+        ("DATABASE_URL", "mysql://db.test/banto", "not a PostgreSQL address"),
+        ("WORKER_LEASE", "1", "3 seconds or more"),
+        ("WORKER_WATCHDOG", "1", "3 seconds or more"),
+        ("RABBITMQ_QUEUE", "amq.tasks", "does not begin with"),
     ];
     for (name, value, why) in wrong {
         assert_has(crate::banto().env(name, value).ask("Hi").await.failed(2), &[name, why]);

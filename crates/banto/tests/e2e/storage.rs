@@ -1,21 +1,25 @@
 //! The database file and the logs.
 
-use banto_testkit::{Answer, Banto, FakeModel, Gate, assert_has, until};
+use banto_testkit::{Answer, Banto, FakeModel, Gate, Wire, assert_has, until};
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{banto_on, scripted};
 
-/// Runs SQL on the home's database, and counts the rows that it changed.
-pub fn execute(banto: &Banto, sql: &str) -> usize {
-    rusqlite::Connection::open(banto.path("banto.db")).unwrap().execute(sql, []).unwrap()
+pub fn execute(banto: &Banto, sql: &str) {
+    banto.sql(&[sql]);
+}
+
+/// For what only SQLite's file has.
+pub fn on_file(model: &FakeModel) -> Banto {
+    Banto::on_sqlite(env!("CARGO_BIN_EXE_banto")).on(model, Wire::Chat)
 }
 
 #[tokio::test]
 async fn a_database_from_a_newer_release_is_refused_untouched() {
     let model = FakeModel::echo();
     for leaves_a_log in [false, true] {
-        let banto = banto_on(&model);
+        let banto = on_file(&model);
         let daemon = banto.serve().await;
         daemon.ask("c", "One").await;
         execute(&banto, "INSERT INTO migrations VALUES (999)");
@@ -35,7 +39,7 @@ async fn a_database_from_a_newer_release_is_refused_untouched() {
 #[tokio::test]
 async fn a_file_that_is_no_database_is_left_alone() {
     let model = FakeModel::echo();
-    let (banto, text) = (banto_on(&model), "Not a database. ".repeat(100));
+    let (banto, text) = (on_file(&model), "Not a database. ".repeat(100));
     banto.write("banto.db", &text);
     assert_has(banto.ask("Hi").await.failed(1), &["banto.db", "not a database", "backup"]);
     assert_eq!(banto.read("banto.db"), text);
@@ -49,7 +53,8 @@ async fn processes_that_start_together_on_an_empty_home_all_work() {
     for (n, ask) in asking.into_iter().enumerate() {
         assert_eq!(ask.finish().await.ok(), format!("re: {n}"));
     }
-    assert!(banto.user_home().join("odd ?name# 100%/家/banto.db").metadata().unwrap().len() > 0);
+    let file = banto.user_home().join("odd ?name# 100%/家/banto.db").metadata();
+    assert_eq!(file.is_ok_and(|file| file.len() > 0), banto.database_url().is_none());
 }
 
 /// A limit on file size makes writes fail as a full disk does, and needs no root.
@@ -58,7 +63,8 @@ async fn processes_that_start_together_on_an_empty_home_all_work() {
 async fn a_full_disk_refuses_new_work_and_keeps_what_was_accepted() {
     use rustix::process::{Resource, Rlimit, prlimit};
     let gate = Gate::closed();
-    let (banto, model) = scripted([Answer::text("Paid for once.").behind(&gate), Answer::text("Back.")]);
+    let model = FakeModel::script([Answer::text("Paid for once.").behind(&gate), Answer::text("Back.")]);
+    let banto = on_file(&model);
     let daemon = banto.serve().await;
     let run = daemon.send("c", "One").await;
     model.until_called(1).await;
@@ -121,7 +127,7 @@ async fn a_damaged_run_fails_alone_and_deep_json_reads_back() {
 #[tokio::test]
 async fn one_shot_commands_keep_the_write_ahead_log_short() {
     let model = FakeModel::echo();
-    let banto = banto_on(&model);
+    let banto = on_file(&model);
     for _ in 0..15 {
         banto.ask("Hi").await.ok();
         assert!(banto.path("banto.db-wal").metadata().map_or(0, |log| log.len()) < 1 << 20);

@@ -217,9 +217,7 @@ impl Settings {
         self.report_unknown();
         // Keys meant for other programs are secrets all the same.
         let variables = self.layers.into_iter().flatten().filter(|variable| is_secret_name(&variable.name));
-        // But hiding a password such as `postgres` would take an ordinary word out of people's messages.
-        let variables = variables
-            .filter(|variable| variable.text.len() > 12 || !variable.text.chars().all(|c| c.is_ascii_alphabetic()));
+        let variables = variables.filter(|variable| !is_plain_word(&variable.text));
         self.report.secrets.extend(variables.map(|variable| variable.text.trim().into()));
         self.report
     }
@@ -276,6 +274,11 @@ impl Variable {
 
 pub fn is_secret_name(name: &str) -> bool {
     ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end))
+}
+
+/// Hiding a password such as `postgres` would take an ordinary word out of people's messages.
+pub fn is_plain_word(password: &str) -> bool {
+    password.len() <= 12 && password.chars().all(|c| c.is_ascii_alphabetic())
 }
 
 fn normal(name: &str) -> String {

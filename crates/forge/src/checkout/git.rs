@@ -52,6 +52,7 @@ impl From<std::io::Error> for GitError {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Git {
     pub repository: PathBuf,
     pub tree: PathBuf,

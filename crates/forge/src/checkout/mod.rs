@@ -4,6 +4,7 @@
 //! is `git/`, beside it. No command that is used here looks into a nested repository, as `git add` and `git status` would.
 
 mod git;
+mod pack;
 mod remote;
 
 use std::collections::HashSet;
@@ -32,6 +33,7 @@ const THEIRS: &str = "refs/banto/theirs";
 const SOILED: &str = "soiled";
 const NEVER_COMMITTED: &str = "node_modules/\n/.venv/\n/venv/\n__pycache__/\n.pytest_cache/\n*.egg-info/\n";
 
+#[derive(Clone)]
 pub(crate) struct Checkout {
     pub folder: PathBuf,
     git: Git,
@@ -40,7 +42,8 @@ pub(crate) struct Checkout {
 
 impl Checkout {
     /// The folder goes by the issue, so that the next task on it finds what could not be pushed.
-    pub fn new(tasks: &Tasks, site: &Site, task: &Task, bot: &str) -> Self {
+    pub fn new(tasks: &Tasks, site: &Site, task: &Task) -> Self {
+        let bot = site.config.bot_name.as_deref().unwrap_or("banto");
         let (config, root) = (&tasks.config, &tasks.parts.folder);
         let root = fs::create_dir_all(root).and_then(|()| root.canonicalize()).unwrap_or_else(|_| root.clone());
         let folder = root.join(folder_name(&task.subject()));

@@ -12,12 +12,7 @@ impl Checkout {
     pub async fn open(&self, branch: &Branch, seed: Option<&str>) -> Result<()> {
         let (git, is_new) = (&self.git, !self.exists());
         if is_new {
-            self.remove().await;
-            fs::create_dir_all(git.repository.join("info"))?;
-            fs::write(git.repository.join("info/exclude"), NEVER_COMMITTED)?;
-            git.text(&["init", "--bare", "--template=", &format!("--initial-branch={}", branch.name)]).await?;
-            let depth = self.depth.map(|depth| format!("--depth={depth}"));
-            self.fetch(&branch.base_url, &branch.base, BASE, depth.as_deref()).await?;
+            let depth = self.start_afresh(branch, NEVER_COMMITTED).await?;
             match self.fetch_branch(branch, depth.as_deref()).await? {
                 true => self.move_refs(THEIRS, THEIRS).await?,
                 false => drop(git.text(&["update-ref", "HEAD", BASE]).await?),
@@ -30,6 +25,16 @@ impl Checkout {
             self.commit("HEAD^{tree}", &["HEAD"], message).await?;
         }
         if is_new { self.make_work_tree().await } else { Ok(()) }
+    }
+
+    /// Makes banto's repository anew, with only the base in it. Returns the option that it was fetched with.
+    pub(super) async fn start_afresh(&self, branch: &Branch, excluded: &str) -> Result<Option<String>> {
+        self.remove().await;
+        fs::create_dir_all(self.git.repository.join("info"))?;
+        fs::write(self.git.repository.join("info/exclude"), excluded)?;
+        self.git.text(&["init", "--bare", "--template=", &format!("--initial-branch={}", branch.name)]).await?;
+        let depth = self.depth.map(|depth| format!("--depth={depth}"));
+        self.fetch(&branch.base_url, &branch.base, BASE, depth.as_deref()).await.map(|()| depth)
     }
 
     /// Takes in what others have pushed. Take a snapshot first. A conflict in a text leaves [markers](Checkout::conflicts);
@@ -156,7 +161,7 @@ impl Checkout {
         Ok(())
     }
 
-    async fn make_work_tree(&self) -> Result<()> {
+    pub(super) async fn make_work_tree(&self) -> Result<()> {
         let (git, draft) = (&self.git, self.folder.join("draft"));
         // With hard links, a command could change banto's copy of an object.
         git.text(&["clone", "--quiet", "--no-hardlinks", "--template=", ".", &draft.to_string_lossy()]).await?;
@@ -175,7 +180,7 @@ impl Checkout {
         if self.has_remote().await? { Ok(REMOTE.into()) } else { self.fork_point().await }
     }
 
-    async fn has_remote(&self) -> Result<bool> {
+    pub(super) async fn has_remote(&self) -> Result<bool> {
         self.git.holds(&["rev-parse", "--verify", "--quiet", REMOTE]).await
     }
 
@@ -191,7 +196,7 @@ impl Checkout {
         }
     }
 
-    async fn fetch(&self, url: &str, name: &str, into: &str, depth: Option<&str>) -> Result<()> {
+    pub(super) async fn fetch(&self, url: &str, name: &str, into: &str, depth: Option<&str>) -> Result<()> {
         let refs = format!("+refs/heads/{name}:{into}");
         let arguments = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
             .into_iter()

@@ -23,7 +23,7 @@ pub struct TasksConfig {
     pub contexts: PathBuf,
     /// While it exists, every task is paused.
     pub signal_file: Option<PathBuf>,
-    pub(crate) concurrency: usize,
+    pub concurrency: usize,
     pub(crate) budget: Amount,
     pub(crate) time_budget: Duration,
     pub max_calls: u64,

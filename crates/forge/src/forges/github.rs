@@ -34,6 +34,7 @@ impl Forge for GitHub {
     async fn repository(&self, repo: &str) -> Result<Repository> {
         let repo = self.0.get(&format!("/repos/{repo}")).await?;
         Ok(Repository {
+            path: text(&repo["full_name"]),
             default_branch: text(&repo["default_branch"]),
             clone_url: text(&repo["clone_url"]),
             is_empty: repo["empty"] == true,

@@ -34,6 +34,7 @@ impl Forge for GitLab {
     async fn repository(&self, repo: &str) -> Result<Repository> {
         let project = self.0.get(&project(repo)).await?;
         Ok(Repository {
+            path: text(&project["path_with_namespace"]),
             default_branch: text(&project["default_branch"]),
             clone_url: text(&project["http_url_to_repo"]),
             is_empty: project["empty_repo"] == true,

@@ -155,6 +155,7 @@ impl User {
 }
 
 pub(crate) struct Repository {
+    pub path: String,
     pub default_branch: String,
     pub clone_url: String,
     /// GitHub does not say.

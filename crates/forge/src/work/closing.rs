@@ -14,6 +14,7 @@ const MAX_REPLY_CHARS: usize = 10_000;
 impl Work<'_> {
     pub(super) async fn close(&mut self, ending: &Ending) -> Outcomes {
         let (labels, is_done) = (&self.site.config.labels, *ending == Ending::Done);
+        refusal(self.keeper.take_up().await)?;
         let has_checkout = self.checkout.exists() && self.task.branch.is_some();
         let mut unpushed = None;
         if has_checkout {

@@ -3,6 +3,7 @@
 
 mod brief;
 mod closing;
+mod keeper;
 mod lookout;
 mod opening;
 mod planning;
@@ -31,8 +32,8 @@ use crate::site::Site;
 use crate::task::{Chat, Ending, Errand, Phase, Status, Task, Thread};
 use crate::workshop::Workshop;
 use crate::{Tasks, now};
+use keeper::Keeper;
 use lookout::{Interruption, Lookout};
-pub(crate) use trouble::stored;
 use trouble::{Trouble, plain};
 
 /// How often a phase is tried again at once, before the run gives its worker up.
@@ -61,6 +62,7 @@ struct Work<'a> {
     lookout: &'a Lookout<'a>,
     task: Task,
     checkout: Arc<Checkout>,
+    keeper: &'a Keeper,
     /// Once it is known to work.
     workshop: Option<Arc<Workshop>>,
     slot: Option<SemaphorePermit<'a>>,
@@ -73,6 +75,8 @@ enum Next {
     /// In the same phase, until this Unix millisecond or a nudge.
     Wait(i64),
     Pause,
+    /// Until a worker has room for it.
+    Queue,
     End,
 }
 
@@ -88,7 +92,7 @@ impl Tasks {
 impl Engine for TaskEngine {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
         let tasks = &self.tasks;
-        let task = tasks.load(TaskFilter::OfRun(&run.id)).await.map_err(stored)?.pop();
+        let task = tasks.load(TaskFilter::OfRun(&run.id)).await?.pop();
         let task =
             task.ok_or_else(|| Halt::Failed(notice!("This run has no task.", "この run にはタスクがありません。")))?;
         let Some(site) = tasks.site(&task.request.forge) else {
@@ -98,12 +102,14 @@ impl Engine for TaskEngine {
         };
         // Earlier tasks on the issue share the conversation, and what they learnt is told in a few lines.
         host.append("reset", Step::Reset).await?;
-        let checkout = Arc::new(Checkout::new(tasks, site, &task, site.config.bot_name.as_deref().unwrap_or("banto")));
+        let checkout = Arc::new(Checkout::new(tasks, site, &task));
         checkout.break_locks();
-        let lookout = &Lookout::new(tasks, site, &task);
+        let (lookout, keeper) = (&Lookout::new(tasks, site, &task), &Keeper::new(tasks, &task, &checkout));
         let (agent, workshop, slot, to_tell) = (self.agent.as_ref(), None, None, Vec::new());
-        Box::pin(Work { tasks, site, agent, run, host, lookout, task, checkout, workshop, slot, to_tell }.finish())
-            .await
+        Box::pin(
+            Work { tasks, site, agent, run, host, lookout, task, checkout, keeper, workshop, slot, to_tell }.finish(),
+        )
+        .await
     }
 }
 
@@ -127,7 +133,7 @@ impl Work<'_> {
                     self.wait_out(why, wait)
                 }
                 Err(Trouble::Fatal(why)) => self.fail(&why),
-                Err(Trouble::LeaseLost) => return Err(Halt::LeaseLost),
+                Err(Trouble::Halt(halt)) => return Err(halt),
             };
             if let Some(rest) = self.save(next).await? {
                 return Ok(rest);
@@ -154,11 +160,8 @@ impl Work<'_> {
             return self.advance().await;
         }
         if self.slot.is_none() {
-            tokio::select! {
-                biased;
-                slot = tasks.slots.acquire() => self.slot = slot.ok(),
-                interruption = lookout.until(|_| true) => return self.heed(interruption).await,
-            }
+            let Ok(slot) = tasks.slots.try_acquire() else { return Ok(Next::Queue) };
+            self.slot = Some(slot);
             // During an outage it would only be seen to flicker.
             if self.task.progress.troubled_since.is_none() {
                 self.task.status = Status::Running;
@@ -186,12 +189,16 @@ impl Work<'_> {
     }
 
     async fn advance(&mut self) -> Outcomes {
+        if self.task.phase != Phase::Claim {
+            self.keeper.take_up().await?;
+        }
         if !matches!(self.task.phase, Phase::Claim | Phase::Open) && !self.checkout.exists() {
             return Err(Trouble::Fatal(notice!(
                 "The task's checkout is gone.",
                 "タスクのチェックアウトがなくなっています。"
             )));
         }
+        self.install_again().await?;
         match self.task.phase.clone() {
             Phase::Claim => self.claim().await,
             Phase::Open => self.open().await,
@@ -248,6 +255,7 @@ impl Work<'_> {
 
     /// `Some` if the run is to give its worker up.
     async fn save(&mut self, next: Next) -> Result<Option<Outcome>, Halt> {
+        self.keeper.keep(self.task.branch.as_ref()).await?;
         let task = &mut self.task;
         let rest = match next {
             Next::Go(phase) => {
@@ -257,6 +265,7 @@ impl Work<'_> {
             }
             Next::Wait(until) => Some((Status::Waiting, Outcome::Wait { until })),
             Next::Pause => Some((Status::Paused, Outcome::Pause)),
+            Next::Queue => Some((Status::Queued, Outcome::Requeue)),
             Next::End => {
                 task.status = if let Phase::Close(ending) = &task.phase { ending.status() } else { Status::Failed };
                 task.ended_at = Some(now());
@@ -273,7 +282,7 @@ impl Work<'_> {
         }
         let mut row = task.row();
         row.body = self.tasks.parts.redactor.redact(row.body);
-        if !self.tasks.parts.store.save_task(&row, &std::mem::take(&mut self.to_tell)).await.map_err(stored)? {
+        if !self.tasks.parts.store.save_task(&row, &std::mem::take(&mut self.to_tell)).await? {
             return Err(Halt::LeaseLost);
         }
         task.step += 1;

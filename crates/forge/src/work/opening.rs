@@ -6,7 +6,8 @@ use banto_store::TaskFilter;
 use super::{Next, Outcomes, Trouble, Work, prompts};
 use crate::checkout::BASE;
 use crate::forges::{Item, NewPull, Pull, Source, unless};
-use crate::task::{Branch, Errand, Phase, PullLink, Reason, Request};
+use crate::task::{Branch, Errand, Phase, PullLink, Ran, Reason, Request};
+use crate::workshop::Workshop;
 use crate::{now, texts};
 
 /// How many closed pull requests an issue may have had.
@@ -179,17 +180,10 @@ impl Work<'_> {
     pub(super) async fn set_up(&mut self) -> Outcomes {
         let (workshop, checkout) = (self.workshop().await?, self.checkout.clone());
         checkout.snapshot("Prepare the work").await?;
-        let tree = checkout.tree("HEAD").await?;
-        let (commands, models) = (self.installer().without_models(&tree), &self.task.progress.setup);
-        checkout.soil().await?;
-        let failure = workshop.install(&commands).await;
-        checkout.ignore_untracked(if tree.has("Cargo.toml") { &["/target/"] } else { &[] }).await?;
-        checkout.restore().await?;
-        // What the model's commands leave in the checkout, such as a new `go.mod`, is part of its change.
-        let failure = workshop.install(models).await.or(failure);
+        let (has_commands, failure) = self.install(&workshop).await?;
 
         match &failure {
-            None if commands.is_empty() && models.is_empty() => {}
+            None if !has_commands => {}
             None => self.note(&notice!("Installed the dependencies.", "依存関係をインストールしました。")),
             Some(ran) => {
                 let (command, output) = (&ran.command, prompts::ran(ran));
@@ -212,6 +206,34 @@ impl Work<'_> {
             _ if progress.plan.is_empty() => Phase::Work(Errand::Request),
             _ => Phase::Execute,
         }))
+    }
+
+    /// A checkout that came from another worker has no dependencies. The work that is not committed stays as it is.
+    pub(super) async fn install_again(&mut self) -> Outcomes<()> {
+        let is_to_come = matches!(self.task.phase, Phase::Open | Phase::Gather | Phase::Plan | Phase::SetUp);
+        if self.slot.is_none() || is_to_come || !self.checkout.lacks_dependencies() {
+            return Ok(());
+        }
+        let (workshop, head) = (self.workshop().await?, self.checkout.head().await?);
+        self.checkout.snapshot("Carry the work over from another worker").await?;
+        if let (_, Some(ran)) = self.install(&workshop).await? {
+            self.task.progress.news.push(prompts::setup_failed(&prompts::ran(&ran)));
+        }
+        Ok(self.checkout.uncommit_to(&head).await?)
+    }
+
+    /// Take a snapshot first. Returns whether there was anything to run, and the command that failed.
+    async fn install(&self, workshop: &Workshop) -> Outcomes<(bool, Option<Ran>)> {
+        let (checkout, tree) = (&self.checkout, self.checkout.tree("HEAD").await?);
+        let (commands, models) = (self.installer().without_models(&tree), &self.task.progress.setup);
+        checkout.soil().await?;
+        let failure = workshop.install(&commands).await;
+        checkout.ignore_untracked(if tree.has("Cargo.toml") { &["/target/"] } else { &[] }).await?;
+        checkout.restore().await?;
+        // What the model's commands leave in the checkout, such as a new `go.mod`, is part of its change.
+        let failure = workshop.install(models).await.or(failure);
+        checkout.note_dependencies();
+        Ok((!commands.is_empty() || !models.is_empty(), failure))
     }
 
     /// The rules come from the base branch, so that a pull request cannot rewrite them for itself.

@@ -10,9 +10,9 @@ use banto_core::{
 };
 
 use super::lookout::Lookout;
-use super::{Outcomes, Work, prompts, tools};
+use super::{Keeper, Outcomes, Work, prompts, tools};
 use crate::now;
-use crate::task::Phase;
+use crate::task::{Branch, Phase};
 
 pub(super) enum Said {
     Reply(String),
@@ -23,6 +23,8 @@ pub(super) enum Said {
 struct StageHost<'a> {
     host: &'a dyn Host,
     lookout: &'a Lookout<'a>,
+    keeper: &'a Keeper,
+    branch: Option<Branch>,
     turn: u64,
     max_calls: u64,
     /// It was a budget that said no, and not the loop that got stuck.
@@ -100,7 +102,15 @@ impl Work<'_> {
 impl<'a> Work<'a> {
     fn stage_host(&self) -> StageHost<'a> {
         let (turn, max_calls) = (self.task.progress.turn, self.tasks.config.max_calls);
-        StageHost { host: self.host, lookout: self.lookout, turn, max_calls, is_spent: AtomicBool::new(false) }
+        StageHost {
+            host: self.host,
+            lookout: self.lookout,
+            keeper: self.keeper,
+            branch: self.task.branch.clone(),
+            turn,
+            max_calls,
+            is_spent: AtomicBool::new(false),
+        }
     }
 }
 
@@ -157,6 +167,10 @@ impl Host for StageHost<'_> {
     }
 
     async fn append(&self, key: &str, step: Step) -> Result<Entry, Halt> {
+        // Whoever reads in the journal that a file was changed must find it changed.
+        if matches!(step, Step::ToolResult { .. }) {
+            self.keeper.keep(self.branch.as_ref()).await?;
+        }
         self.host.append(&format!("turn/{}/{key}", self.turn), step).await.map(as_turns)
     }
 

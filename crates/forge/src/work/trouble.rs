@@ -13,17 +13,13 @@ pub(super) enum Trouble {
     /// With how long the service wants to be left alone.
     Passing(Notice, Option<Duration>),
     Fatal(Notice),
-    LeaseLost,
+    /// It is the runtime's to deal with.
+    Halt(Halt),
 }
 
 /// For a reason that has only one wording.
 pub(super) fn plain(text: &str) -> Notice {
     notice!("{text}", "{text}")
-}
-
-pub(crate) fn stored(error: StoreError) -> Halt {
-    let why = notice!("The database failed: {error}.", "データベースでエラーが起きました: {error}。");
-    if matches!(error, StoreError::Unavailable(_)) { Halt::Outage(why) } else { Halt::Failed(why) }
 }
 
 impl From<Halt> for Trouble {
@@ -32,14 +28,14 @@ impl From<Halt> for Trouble {
             Halt::Failed(why) | Halt::Limit(why) => Self::Fatal(why),
             // The model's client has tried again already.
             Halt::Outage(why) => Self::Passing(why, Some(OUTAGE_WAIT)),
-            Halt::LeaseLost => Self::LeaseLost,
+            Halt::NoDatabase | Halt::LeaseLost => Self::Halt(halt),
         }
     }
 }
 
 impl From<StoreError> for Trouble {
     fn from(error: StoreError) -> Self {
-        stored(error).into()
+        Halt::from(error).into()
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn route(world: &mut World, request: &Request) -> Reply {
 fn in_project(world: &mut World, request: &Request, parts: &[&str]) -> Reply {
     let found = match (request.method.as_str(), parts) {
         ("GET", []) => {
-            json!({"id": 7, "default_branch": "main", "http_url_to_repo": format!("{}/acme/shop.git", world.origin)})
+            json!({"id": 7, "path_with_namespace": "acme/shop", "default_branch": "main", "http_url_to_repo": format!("{}/acme/shop.git", world.origin)})
         }
         ("GET", ["members", "all", id @ ("1" | "2" | "3")]) => {
             json!({"access_level": if *id == "3" { 20 } else { 30 }})

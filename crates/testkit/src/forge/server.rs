@@ -156,6 +156,10 @@ impl World {
         item.at
     }
 
+    pub fn clear_labels(&mut self, at: At) {
+        self.entry(at).item.labels.clear();
+    }
+
     pub(super) fn entry(&mut self, at: At) -> &mut Entry {
         self.entries.iter_mut().find(|entry| entry.item.at == at).unwrap()
     }

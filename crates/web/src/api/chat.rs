@@ -134,7 +134,7 @@ pub async fn with_files(
     }
     let (project, unique) = (visit.store().picks(conversation).await?.project, unique_id());
     let (attachments, sender) = (&visit.web.attachments, &visit.person);
-    let mut intake = Intake { attachments, sender, project: project.as_deref(), images: Vec::new() };
+    let mut intake = Intake { attachments, sender, conversation, project: project.as_deref(), images: Vec::new() };
     for (index, Attachment { name, data }) in files.into_iter().enumerate() {
         let shown = banto_core::text::plain_name(&name);
         let refused = |status, Notice { english, japanese }| {

@@ -20,7 +20,7 @@ pub async fn show(visit: Arc<Visit>, (): ()) -> Result<Other> {
     let alone = |value: f64| [(Vec::new(), value)];
 
     all.add("build_info", "The version, as a label.", [(vec![("version", env!("CARGO_PKG_VERSION"))], 1.0)]);
-    let surfaces = surfaces.iter().filter(|surface| surface.health != Health::Off);
+    let surfaces = surfaces.iter().filter(|surface| ![Health::Off, Health::Standby].contains(&surface.health));
     let surfaces =
         surfaces.map(|surface| (vec![("surface", surface.name)], f64::from(u8::from(surface.health == Health::Up))));
     all.add("surface_up", "Whether a configured part works.", surfaces);

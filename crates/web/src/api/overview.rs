@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use banto_core::{ConversationId, Status};
-use banto_runtime::Link;
+use banto_runtime::{BROKER, Link};
 use banto_store::RunFilter;
 
 use super::approvals::{self, Approvals};
@@ -38,6 +38,8 @@ pub struct Surface {
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     Up,
+    /// Another process has it.
+    Standby,
     Connecting,
     Down,
     Off,
@@ -89,9 +91,10 @@ pub async fn surfaces(visit: &Visit) -> Result<Vec<Surface>> {
         surface("scheduler", up_if(web.jobs.config.is_enabled, Health::Off), None),
     ];
     let links = web.runtime.links();
-    surfaces.extend(["discord", "slack"].map(|name| match links.get(name) {
+    surfaces.extend(["discord", "slack", BROKER].map(|name| match links.get(name) {
         None => surface(name, Health::Off, None),
         Some(Link::Up) => surface(name, Health::Up, None),
+        Some(Link::Standby) => surface(name, Health::Standby, None),
         Some(Link::Down) => surface(name, Health::Connecting, None),
         Some(Link::Stopped(why)) => surface(name, Health::Down, Some(web.redactor.redact(why))),
     }));

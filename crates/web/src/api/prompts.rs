@@ -40,6 +40,7 @@ pub struct NewText {
 }
 
 pub async fn list(visit: Arc<Visit>, (): ()) -> Result<Json<PromptFiles>> {
+    visit.store().catch_up_on_files().await?;
     Ok(Json(PromptFiles { files: FILES.iter().map(|(name, _)| load(&visit, name).0).collect() }))
 }
 
@@ -48,6 +49,7 @@ pub async fn save(visit: Arc<Visit>, Body(new): Body<NewText>) -> Result<Json<Pr
         let names = FILES.map(|(name, _)| name).join(", ");
         return Err(Error::missing(notice!("The prompt files are {names}.", "プロンプトファイルは {names} です。")));
     };
+    visit.store().catch_up_on_files().await?;
     let ((old, has_crlf), path) = (load(&visit, name), path_of(&visit, name));
     let text = new.text.replace("\r\n", "\n").replace('\n', if has_crlf { "\r\n" } else { "\n" });
     if let Some(why) = old.error {
@@ -71,6 +73,7 @@ pub async fn save(visit: Arc<Visit>, Body(new): Body<NewText>) -> Result<Json<Pr
             Error(StatusCode::SERVICE_UNAVAILABLE, why)
         },
     )?;
+    visit.store().sync_files().await?;
     tracing::info!("{} saved {name}", visit.person.id);
     Ok(Json(load(&visit, name).0))
 }

@@ -77,6 +77,7 @@ fn surface(visit: &Visit, surface: &Surface) -> Markup {
     };
     let health = match surface.health {
         Health::Up => badge(Tone::Good, visit.t("working", "正常")),
+        Health::Standby => badge(Tone::Plain, visit.t("standing by", "待機中")),
         Health::Connecting => badge(Tone::Warn, visit.t("connecting", "接続中")),
         Health::Down => badge(Tone::Bad, visit.t("down", "停止")),
         Health::Off => badge(Tone::Plain, visit.t("off", "未使用")),

@@ -119,7 +119,7 @@ async fn samba_cannot_sign_anyone_in_as_a_local_user_or_an_earlier_holder_of_the
     );
     assert_eq!(daemon.sign_in("alice@example.test", PASSWORD).await.get("me").await["admin"], true);
     // As if the name had been someone else's.
-    crate::storage::execute(&banto, "UPDATE users SET body = json_replace(body, '$.login.directory.entry', '00')");
+    banto.edit_bodies("users", "body LIKE '%\"entry\"%'", |user| user["login"]["directory"]["entry"] = "00".into());
     assert_eq!(daemon.try_sign_in("alice@example.test", PASSWORD).await, 401);
 }
 
@@ -150,6 +150,8 @@ async fn samba_is_asked_again_so_that_leaving_a_group_ends_a_session_and_an_outa
     let status =
         async || daemon.request("GET", "/api/v1/me").header("cookie", &bob).send().await.unwrap().status().as_u16();
     assert_eq!((status().await, daemon.try_sign_in("bob", PASSWORD).await), (200, 503));
-    crate::storage::execute(&banto, "UPDATE users SET body = json_set(body, '$.login.directory.checked_at', 1)");
+    banto.edit_bodies("users", "body LIKE '%\"checked_at\"%'", |user| {
+        user["login"]["directory"]["checked_at"] = 1.into()
+    });
     assert_eq!(status().await, 503);
 }

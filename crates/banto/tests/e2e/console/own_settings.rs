@@ -76,7 +76,7 @@ async fn a_user_s_chats_go_to_their_own_model_with_their_key_and_prompt_and_nobo
     ]
     .concat();
     daemon.stop().await;
-    let stored = String::from_utf8_lossy(&std::fs::read(banto.path("banto.db")).unwrap()).into_owned();
+    let stored = banto.stored_text();
     assert_eq!([shown, stored, banto.logs()].map(|text| text.contains(OWN_KEY)), [false; 3]);
 }
 
@@ -161,7 +161,8 @@ async fn the_lower_of_two_budgets_stops_only_its_user() {
 async fn keys_outlive_each_rotation_and_one_that_cannot_be_opened_fails_visibly() {
     use std::os::unix::fs::PermissionsExt;
     let (usual, own) = (FakeModel::echo(), FakeModel::echo());
-    let banto = opened_to(team(&usual), &own);
+    let banto = opened_to(crate::storage::on_file(&usual), &own);
+    banto.write("config.yaml", QUICK_HASHES);
     let daemon = banto.serve().await;
     let bob = daemon.user("bob", json!({})).await;
     bob.ok("PUT", "me/settings", on(&own)).await;

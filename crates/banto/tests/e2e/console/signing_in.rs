@@ -30,8 +30,7 @@ async fn the_printed_link_makes_one_admin_once() {
     let cookie = ann.cookie.clone();
     daemon.stop().await;
 
-    let (stored, logs) =
-        (String::from_utf8_lossy(&std::fs::read(banto.path("banto.db")).unwrap()).into_owned(), banto.logs());
+    let (stored, logs) = (banto.stored_text(), banto.logs());
     for secret in [PASSWORD, link.split_once('#').unwrap().1, cookie.split_once('=').unwrap().1] {
         assert!(!stored.contains(secret) && !logs.contains(secret));
     }

@@ -234,12 +234,22 @@ async fn a_message_that_cannot_be_stored_is_not_acknowledged_and_is_picked_up_la
         let bot = Bot::start(kind, &[]).await;
         bot.settle().await;
         let dm = &bot.chat.dm(Alice);
-        execute(&bot.banto, "CREATE TRIGGER full BEFORE INSERT ON runs BEGIN SELECT RAISE(ABORT, 'full'); END");
+        let [refuse, allow] = match bot.banto.database_url() {
+            Some(_) => [
+                "ALTER TABLE runs ADD CONSTRAINT is_full CHECK (FALSE) NOT VALID",
+                "ALTER TABLE runs DROP CONSTRAINT is_full",
+            ],
+            None => [
+                "CREATE TRIGGER full BEFORE INSERT ON runs BEGIN SELECT RAISE(ABORT, 'full'); END",
+                "DROP TRIGGER full",
+            ],
+        };
+        execute(&bot.banto, refuse);
         let next = format!("envelope-{}", bot.chat.state().socket_mode.envelopes.len());
         bot.chat.say(Alice, dm, "kept");
         bot.chat.reply(dm, "cannot store").await;
         assert!(!bot.chat.state().socket_mode.acknowledged.contains(&next));
-        execute(&bot.banto, "DROP TRIGGER full");
+        execute(&bot.banto, allow);
         bot.crash(|_| {}).await.chat.reply(dm, "re: kept").await;
     })
     .await;

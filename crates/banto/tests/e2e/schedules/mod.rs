@@ -19,14 +19,15 @@ const START: &str = "2031-03-03T08:00:00Z";
 
 /// Stops the clock at this time.
 async fn set_clock(banto: &Banto, time: &str) {
-    if !banto.path("banto.db").exists() {
+    if !banto.path("banto.db").exists() && !banto.path("shared-files.lock").exists() {
         banto.run(&["runs", "list"]).await.ok();
     }
     let now = time.parse::<jiff::Timestamp>().unwrap().as_millisecond();
-    let script = format!("BEGIN IMMEDIATE; DROP VIEW clock; CREATE VIEW clock AS SELECT {now} AS now_ms; COMMIT");
-    let database = rusqlite::Connection::open(banto.path("banto.db")).unwrap();
-    database.busy_timeout(std::time::Duration::from_secs(60)).unwrap();
-    database.execute_batch(&script).unwrap();
+    let view = format!("VIEW clock AS SELECT CAST({now} AS BIGINT) AS now_ms");
+    match banto.database_url() {
+        Some(_) => banto.sql(&[&format!("CREATE OR REPLACE {view}")]),
+        None => banto.sql(&["DROP VIEW clock", &format!("CREATE {view}")]),
+    };
 }
 
 /// banto at [`START`], on a model that does what a message's last line says.
@@ -69,8 +70,7 @@ async fn loaded(banto: &Banto, name: &str, part: &str) {
 }
 
 fn stored(banto: &Banto, name: &str) -> Option<String> {
-    let database = rusqlite::Connection::open(banto.path("banto.db")).unwrap();
-    database.query_row("SELECT body FROM jobs WHERE name = ?", [name], |row| row.get(0)).ok()
+    banto.sql(&[&format!("SELECT body FROM jobs WHERE name = '{name}'")]).pop()
 }
 
 async fn job(banto: &Banto, name: &str) -> Value {
@@ -107,9 +107,8 @@ async fn tick(banto: &Banto, name: &str, time: &str) -> Value {
 async fn settle(banto: &Banto) {
     let name = format!("mark-{}", fastrand::u32(..));
     add(banto, &name, &["--remind", "in 1 year", "mark"]).await;
-    let make_due = format!(
-        "UPDATE jobs SET due_at = (SELECT now_ms FROM clock), body = json_set(body, '$.next_at', (SELECT now_ms FROM clock)) WHERE name = '{name}'"
-    );
-    crate::storage::execute(banto, &make_due);
+    let (now, named) = (banto.sql(&["SELECT now_ms FROM clock"]).concat(), format!("name = '{name}'"));
+    banto.edit_bodies("jobs", &named, |job| job["next_at"] = now.parse().unwrap());
+    banto.sql(&[&format!("UPDATE jobs SET due_at = {now} WHERE {named}")]);
     history_becomes(banto, &name, &["on_time done pending"]).await;
 }

@@ -151,8 +151,7 @@ async fn coding_agents_keys_without_an_effect_get_one_warning() {
 async fn a_task_that_cannot_be_read_holds_up_no_other() {
     let scene = Scene::new(Kind::GitHub, coder).await;
     scene.run().await.ok();
-    let database = rusqlite::Connection::open(scene.banto.path("banto.db")).unwrap();
-    database.execute("UPDATE tasks SET body = '{}'", []).unwrap();
+    scene.banto.sql(&["UPDATE tasks SET body = '{}'"]);
     let next = scene.forge.issue("alice", "Once more", "").await;
     scene.forge.label("alice", next, LABEL).await;
     scene.run().await.ok();

@@ -8,6 +8,7 @@ mod planning;
 mod proof;
 mod sandbox;
 mod suite;
+mod workers;
 
 use banto_testkit::forge::{At, Forge, Kind, LABEL};
 use banto_testkit::{Answer, Banto, FakeModel, Gate, Output, Seen};

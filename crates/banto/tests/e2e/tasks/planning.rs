@@ -180,7 +180,6 @@ async fn an_outage_of_the_model_is_waited_out_for_a_day() {
         assert_has(scene.run().await.ok(), &["waiting"]);
     }
     assert_eq!(scene.task().await["timeline"].to_string().matches("Trying again").count(), 1);
-    let database = rusqlite::Connection::open(scene.banto.path("banto.db")).unwrap();
-    database.execute("UPDATE tasks SET body = json_set(body, '$.troubled_since', 1)", []).unwrap();
+    scene.banto.edit_bodies("tasks", "TRUE", |task| task["troubled_since"] = 1.into());
     assert_has(&scene.fail().await, &["away"]);
 }

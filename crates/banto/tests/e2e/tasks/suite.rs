@@ -348,13 +348,11 @@ async fn a_kill_in_each_phase_ends_in_one_pull_request(kind: Kind) {
     };
     let scene = Scene::new(kind, answer).await.planning();
     scene.banto.json(&["tasks", "list"]).await;
-    let database = rusqlite::Connection::open(scene.banto.path("banto.db")).unwrap();
     let state = || {
-        database
-            .query_row("SELECT body ->> 'phase', ended_at IS NOT NULL FROM tasks", [], |row| {
-                Ok((row.get::<_, String>(0)?, row.get::<_, bool>(1)?))
-            })
-            .unwrap_or_default()
+        let row = scene.banto.sql(&["SELECT ended_at, body FROM tasks"]).concat();
+        let Some((ended_at, body)) = row.split_once('|') else { return Default::default() };
+        let phase = &body.parse::<serde_json::Value>().unwrap()["phase"];
+        (phase.as_str().map_or_else(|| phase.to_string(), String::from), !ended_at.is_empty())
     };
     let (mut random, mut phases) = (fastrand::Rng::with_seed(kind as u64), Vec::new());
     while !state().1 {

@@ -1,0 +1,93 @@
+//! `banto db`: moving a home to PostgreSQL, and the key that its workers share.
+
+use banto_core::settings::Value;
+use banto_store::{Copied, DatabaseUrl, Server, Store};
+use clap::Subcommand;
+
+use crate::app::{self, Services};
+use crate::config::Config;
+use crate::engines::ModelChoice;
+use crate::fault::Fault;
+use crate::storage;
+use crate::terminal::print;
+
+#[derive(Subcommand)]
+pub enum DbCommand {
+    /// Copy all of this home's data to an empty PostgreSQL database; banto.db keeps what it has
+    MigrateTo {
+        /// postgresql://USER:PASSWORD@HOST/DATABASE [default: DATABASE_URL]
+        url: Option<String>,
+    },
+    /// Make this worker's encryption key the one that all must have, after the old one was lost
+    AdoptKey,
+}
+
+pub async fn run(config: &Config, command: DbCommand) -> Result<(), Fault> {
+    match command {
+        DbCommand::MigrateTo { url } => {
+            let given =
+                url.map(|url| DatabaseUrl::parse(url.trim()).map_err(|why| Fault::Usage(format!("URL: {why}"))));
+            let server = given.transpose()?.map(|url| Server::at(url, &config.net)).or(config.database.clone());
+            migrate(config, &server.ok_or_else(|| Fault::Usage("give the database's URL, or set DATABASE_URL".into()))?)
+                .await
+        }
+        DbCommand::AdoptKey if config.database.is_none() => {
+            Err(Fault::Usage("only workers on PostgreSQL share a key; set DATABASE_URL".into()))
+        }
+        DbCommand::AdoptKey => {
+            super::with_store(config, async |store| adopt_key(config, store).await).await?;
+            Ok(print(
+                "Every worker now needs this one's key. `banto doctor` names the users who must enter their model key again.",
+            )?)
+        }
+    }
+}
+
+async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
+    let home = &config.home;
+    if !home.database().exists() {
+        return Err(Fault::Usage(format!(
+            "{} does not exist; point DATA_DIR at the home to move",
+            home.database().display()
+        )));
+    } else if banto_runtime::has_live_worker(&home.locks()) {
+        return Err(Fault::Failed(
+            "banto is running in this home. Stop it first, so that nothing is written after the copy.".into(),
+        ));
+    }
+    let source = storage::open_file(config).await?;
+    let target = Store::connect(server, &home.0, config.runtime.lease)
+        .await
+        .map_err(|error| storage::unusable(server, &error))?;
+    let copied = source.copy_to(&target).await;
+    source.close().await;
+    let Copied::Yes(tables) = copied.map_err(|error| Fault::Failed(format!("nothing was copied: {error}.")))? else {
+        return Err(Fault::Failed(format!(
+            "{server} is in use or has banto's data in it already, so nothing was copied. Use an empty database, or give that data up with `DROP SCHEMA banto CASCADE`."
+        )));
+    };
+
+    adopt_key(config, &target).await?;
+    target.sync_files().await?;
+    let attachments = app::attachments(config, &target).share_earlier().await?;
+    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let checkouts = Services::new(config, &target, &client, None).tasks.share_checkouts().await?;
+    target.close().await;
+
+    for (table, rows) in tables.iter().filter(|(_, rows)| *rows > 0) {
+        print(&format!("{rows:>9} {table}"))?;
+    }
+    print(&format!(
+        "Copied to {server}, with the prompt files, skills, jobs and core memory, {attachments} attachments and {checkouts} checkouts.\n\
+         Now set DATABASE_URL before you start banto again. Without it, banto would go on with the old data in banto.db."
+    ))?;
+    if home.key_file().exists() {
+        print(&format!("Other workers need ENCRYPTION_KEY set to the first line of {}.", home.key_file().display()))?;
+    }
+    Ok(())
+}
+
+async fn adopt_key(config: &Config, store: &Store) -> Result<(), Fault> {
+    let adopted = app::accounts(config, store, &ModelChoice::none(config)?).adopt_key().await;
+    adopted.map_err(|denied| Fault::Failed(config.say(&denied.notice())))
+}
