@@ -104,6 +104,8 @@ impl Checkout {
         fs::write(self.folder.join(BARE), "")?;
         self.make_work_tree().await?;
         git.text(&["read-tree", "--reset", "-u", &tree]).await?;
+        // A file that stayed in the index would be committed even if it is ignored by then.
+        git.text(&["read-tree", "HEAD"]).await?;
         self.note_kept(json);
         Ok(())
     }

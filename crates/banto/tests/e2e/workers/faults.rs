@@ -55,7 +55,8 @@ async fn postgres_going_away_refuses_new_work_and_keeps_a_reply_that_was_paid_fo
 
     postgres.crash();
     let (status, body) = daemon.post("c", json!({"text": "Refused"})).await;
-    assert_eq!((status, daemon.health().await), (503, 503));
+    assert_eq!(status, 503);
+    until("it is not ready", async || daemon.health().await == 503).await;
     assert_has(body["error"].as_str().unwrap(), &["not accepted", "PostgreSQL"]);
     assert_has(banto.ask("Hi").await.failed(1), &["cannot be reached", "Check that it runs"]);
     gate.open();

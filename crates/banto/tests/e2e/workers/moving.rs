@@ -50,12 +50,12 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
     assert_has(old.run(&["db", "migrate-to", url]).await.failed(1), &["already", "nothing was copied"]);
 
     let new = old.colleague().env("DATABASE_URL", url);
+    assert_eq!(new.json(&["memory", "search", "boiler"]).await, found);
     new.run(&["serve"]).await.failed(2);
     let new = new.env("ENCRYPTION_KEY", old.read("encryption-key").trim());
     let daemon = new.serve().await;
     assert_eq!(daemon.ended(&queued).await["reply"], "re: Still there?");
     assert_has(&model.last().raw, &["Mochi", "ビスケット"]);
     assert_eq!(std::fs::read_dir(new.path("workspace/chat-attachments")).unwrap().count(), 1);
-    assert_eq!(new.json(&["memory", "search", "boiler"]).await, found);
     assert_eq!(daemon.try_sign_in("ann", banto_testkit::PASSWORD).await, 200);
 }

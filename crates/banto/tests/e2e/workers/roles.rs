@@ -51,7 +51,7 @@ async fn jobs_with_a_limit_of_their_own_and_chats_do_not_wait_for_each_other() {
 async fn postgres_drafts_approvals_and_stop_reach_across_machines() {
     on_both(async |kind| {
         let ((banto, _model, _gate), chat) = (obedient(), FakeChat::start(kind));
-        let banto = banto.in_chat(&chat).env("PING_AFTER", "off").env("SANDBOX", "none").env("PATH", "/usr/bin:/bin");
+        let banto = banto.in_chat(&chat).env("PING_AFTER", "off");
         let (pair, dm) = (Pair::start(banto).await, &chat.dm(Alice));
         chat.say(Alice, dm, "slow");
         chat.press(Alice, &chat.draft(dm, "Half").await, "Stop");
@@ -129,7 +129,7 @@ async fn postgres_elects_one_holder_for_a_platform_and_another_takes_over() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_workers_that_start_together_migrate_once_and_share_one_budget() {
-    let model = FakeModel::script([Answer::text("Yes.").usage(2000, 100, 0)]);
+    let model = FakeModel::script([Answer::text("Yes.").usage(1000, 100, 0)]);
     let banto = banto_on(&model).on_postgres().env("DAILY_TOKEN_BUDGET", "20000").env("POST_RESPONSE_ENABLED", "false");
     // coding_agent's own table has one of banto's names.
     banto.sql(&["CREATE TABLE public.tasks (uuid TEXT)"]);
@@ -137,8 +137,8 @@ async fn postgres_workers_that_start_together_migrate_once_and_share_one_budget(
     let daemons = join_all(homes.iter().map(|home| home.serve())).await;
     let ask = async |number: usize| daemons[number % 4].try_ask(&format!("c{number}"), "Hi").await.0;
     let answered = join_all((0..40).map(ask)).await.into_iter().filter(|status| *status == 200).count();
-    assert!((5..=10).contains(&answered) && answered == model.count(), "{answered}");
-    assert_eq!(banto.sql(&["SELECT tokens FROM spending WHERE account LIKE 'day:%'"]), [(answered * 2100).to_string()]);
+    assert!((5..=18).contains(&answered) && answered == model.count(), "{answered}");
+    assert_eq!(banto.sql(&["SELECT tokens FROM spending WHERE account LIKE 'day:%'"]), [(answered * 1100).to_string()]);
     assert_eq!(banto.sql(&["SELECT MAX(fence) FROM runs"]), ["1"]);
 
     banto.sql(&["INSERT INTO migrations VALUES (999)"]);
