@@ -8,6 +8,7 @@ services:
     environment:
       LOG_LEVEL: debug
     volumes:
+      - ../.cargo:/source/.cargo:ro
       - ../Cargo.toml:/source/Cargo.toml:ro
       - ../Cargo.lock:/source/Cargo.lock:ro
       - ../crates:/source/crates:ro

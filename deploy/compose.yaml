@@ -14,6 +14,7 @@ services:
       DATA_DIR: /data
       BIND_ADDRESS: 0.0.0.0
       PORT: "3000"
+      PUBLIC_URL: ${PUBLIC_URL:-http://127.0.0.1:${PORT:-3000}}
     ports:
       - 127.0.0.1:${PORT:-3000}:3000
     volumes:

@@ -90,6 +90,10 @@ impl AccountsConfig {
     }
 
     /// Whether the directory says who of its people is an admin.
+    pub fn has_encryption_key(&self) -> bool {
+        self.encryption_key.is_some()
+    }
+
     pub fn has_admin_groups(&self) -> bool {
         self.directory.as_ref().is_some_and(|directory| !directory.admin_groups.is_empty())
     }
@@ -187,8 +191,8 @@ impl Value for Password {
         Ok(Self(Secret::new(text)))
     }
 
-    fn secret(&self) -> Option<&str> {
-        Some(self.0.expose())
+    fn secrets(&self) -> Vec<&str> {
+        vec![self.0.expose()]
     }
 }
 

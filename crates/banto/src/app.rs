@@ -108,7 +108,7 @@ impl App {
     }
 
     pub async fn start_on(store: Store, config: &Config, models: ModelChoice, scope: Scope) -> Result<Self, Fault> {
-        let is_daemon = matches!(scope, Scope::Everything | Scope::Intake);
+        let is_daemon = matches!(scope, Scope::Everything | Scope::Intake | Scope::Work);
         let services = Services::new(config, &store, &models.client, is_daemon.then(|| restart_check(config)));
         let clis = Clis::new(
             config.clis.clone(),
@@ -125,6 +125,8 @@ impl App {
             Denied::Storage(error) => error.into(),
             other => Fault::Usage(config.say(&other.notice())),
         })?;
+        // Not before: a home that is refused must not change the others' files.
+        store.sync_files().await?;
         let engines = engines::all(config, &models, &services, &clis, &accounts);
         let Services { controls, memory, jobs, tasks, chat, .. } = services;
         let setup = Setup {
@@ -191,7 +193,7 @@ impl App {
         self.runtime.leave().await;
         drop(self.helpers);
         match self.scope {
-            Scope::Everything | Scope::Intake | Scope::Tasks => self.runtime.store().close().await,
+            Scope::Everything | Scope::Intake | Scope::Work | Scope::Tasks => self.runtime.store().close().await,
             Scope::Own | Scope::OwnAndUpkeep => self.runtime.store().close_quickly().await,
         }
     }

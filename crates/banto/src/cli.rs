@@ -254,6 +254,7 @@ impl Cli {
         let Globals { data_dir, config, model, workspace } = &self.globals;
         let (port, role) =
             if let Some(Command::Serve(serve)) = &self.command { (&serve.port, &serve.role) } else { (&None, &None) };
+        let url = if let Some(Command::Db(DbCommand::MigrateTo { url })) = &self.command { url } else { &None };
         let flags = [
             ("--data-dir", "DATA_DIR", data_dir),
             ("--config", "CONFIG_FILE", config),
@@ -261,6 +262,7 @@ impl Cli {
             ("--workspace", "WORKSPACE_PATH", workspace),
             ("--port", "PORT", port),
             ("--role", "BANTO_ROLE", role),
+            ("migrate-to", "DATABASE_URL", url),
         ];
         let variable = |(flag, name, text): (_, &str, &Option<String>)| {
             Some(Variable { name: name.into(), text: text.clone()?, source: Source::Flag(flag) })

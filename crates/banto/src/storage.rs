@@ -13,13 +13,10 @@ use crate::fault::Fault;
 const RETRY_WAIT: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(3) };
 
 pub async fn open(config: &Config) -> Result<Store, Fault> {
-    match &config.database {
-        Some(server) => {
-            config.home.create()?;
-            connect(config, server).await.map_err(|error| unusable(server, &error))
-        }
-        None => open_file(config).await,
-    }
+    let Some(server) = &config.database else { return open_file(config).await };
+    config.home.create()?;
+    let store = connect(config, server).await.map_err(|error| unusable(server, &error))?;
+    check_nothing_is_left_behind(config, server, &store).await.map(|()| store)
 }
 
 /// For the daemon, which may have been started before its server.
@@ -31,7 +28,8 @@ pub async fn open_patiently(config: &Config) -> Result<Store, Fault> {
         match connect(config, server).await {
             Err(StoreError::Unavailable(why)) if waits % 20 == 0 => tracing::error!("waiting for {server}: {why}"),
             Err(StoreError::Unavailable(_)) => {}
-            result => return result.map_err(|error| unusable(server, &error)),
+            Err(error) => return Err(unusable(server, &error)),
+            Ok(store) => return check_nothing_is_left_behind(config, server, &store).await.map(|()| store),
         }
         tokio::time::sleep(RETRY_WAIT.delay(waits)).await;
         waits += 1;
@@ -54,7 +52,9 @@ pub fn location(config: &Config) -> String {
 
 pub fn unusable(server: &Server, error: &StoreError) -> Fault {
     let fix = match error {
-        StoreError::Unavailable(_) => " Check that it runs, and its host and port.",
+        StoreError::Unavailable(_) => {
+            " Check that it runs, and its host and port. To use SQLite, unset DATABASE_URL and DATABASE_HOST."
+        }
         StoreError::Refused(_) => {
             " Check the user, password, database and sslmode, and that the user may create a schema there."
         }
@@ -77,7 +77,23 @@ pub async fn keep_files_in_step(runtime: Arc<Runtime>) {
     }
 }
 
-async fn connect(config: &Config, server: &Server) -> Result<Store, StoreError> {
-    let store = Store::connect(server, &config.home.0, config.runtime.lease).await?;
-    store.sync_files().await.map(|()| store)
+pub async fn connect(config: &Config, server: &Server) -> Result<Store, StoreError> {
+    Store::connect(server, &config.home.0, config.runtime.lease).await
+}
+
+/// banto would seem to have forgotten everything, and after one message it would be too late to copy it.
+async fn check_nothing_is_left_behind(config: &Config, server: &Server, store: &Store) -> Result<(), Fault> {
+    if !config.home.database().exists() || !store.is_unused().await? {
+        return Ok(());
+    }
+    let file = open_file(config).await?;
+    let is_unused = file.is_unused().await;
+    file.close().await;
+    if is_unused? {
+        return Ok(());
+    }
+    Err(Fault::Usage(format!(
+        "{server} is empty, and this home has data in {}. Copy it with `banto db migrate-to`, or move that file away to start afresh.",
+        config.home.database().display()
+    )))
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::time::Duration;
 
 use banto_core::text::preview;
 use banto_core::{RunId, Status};
 use banto_runtime::{BEAT, Refusal};
 use futures_util::StreamExt;
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions};
 use lapin::types::FieldTable;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,7 +19,15 @@ use crate::{Broker, GAP, RUN, Translate};
 
 /// How many messages one consumer holds at a time.
 const PREFETCH: u16 = 256;
+/// RabbitMQ closes the channel of a consumer that leaves a message unacknowledged for 30 minutes.
+const LONGEST_HOLD: Duration = Duration::from_mins(10);
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+struct Held {
+    run: RunId,
+    message: Delivery,
+    since: Instant,
+}
 
 impl Broker {
     pub(crate) async fn consume(&self, line: &Line) -> Result<Infallible> {
@@ -36,7 +45,7 @@ impl Broker {
                 message = messages.next() => {
                     let message = message.ok_or_else(|| Lost("its queue was deleted".into()))??;
                     match self.run_for(&message.data, translate).await {
-                        Ok(run) => held.push((run, message)),
+                        Ok(run) => held.push(Held { run, message, since: Instant::now() }),
                         Err(why) => self.bury(line, &message, &why).await?,
                     }
                     self.runtime.look_for_work();
@@ -68,13 +77,16 @@ impl Broker {
     }
 
     /// Returns the messages whose runs are still queued or running.
-    async fn settle(&self, line: &Line, held: Vec<(RunId, Delivery)>) -> Result<Vec<(RunId, Delivery)>> {
+    async fn settle(&self, line: &Line, held: Vec<Held>) -> Result<Vec<Held>> {
         let store = self.runtime.store();
         let Ok(open) = store.open_work().await else { return Ok(held) };
         let (open, mut still) = (HashSet::<_>::from_iter(open.into_iter().map(|(run, _)| run)), Vec::new());
-        for (run, message) in held {
+        for Held { run, message, since } in held {
             match if open.contains(&run) { Ok(Some(Status::Queued)) } else { store.status(&run).await } {
-                Err(_) | Ok(Some(Status::Queued | Status::Running)) => still.push((run, message)),
+                Err(_) | Ok(Some(Status::Queued | Status::Running)) => match since.elapsed() < LONGEST_HOLD {
+                    true => still.push(Held { run, message, since }),
+                    false => drop(message.reject(BasicRejectOptions { requeue: true }).await?),
+                },
                 Ok(Some(Status::Failed)) => {
                     self.bury(line, &message, &format!("it failed; `banto runs show {run}` says why")).await?
                 }

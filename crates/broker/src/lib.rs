@@ -98,7 +98,7 @@ impl BrokerConfig {
     fn fault(&self, why: &str) -> String {
         let fix = match why.contains("ACCESS") || why.contains("ALLOWED") {
             true => "Check RABBITMQ_USER, RABBITMQ_PASSWORD and RABBITMQ_VHOST",
-            false => "Check that it runs, and RABBITMQ_HOST and RABBITMQ_PORT",
+            false => "Check that it runs, and RABBITMQ_HOST and RABBITMQ_PORT, or do without it by USE_RABBITMQ=false",
         };
         format!("RabbitMQ at {}:{} cannot be used: {}. {fix}.", self.host, self.port, why.trim_end_matches('.'))
     }

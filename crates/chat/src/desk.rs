@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use banto_core::{Lane, Place, Run, RunId};
 use banto_runtime::{News, Runtime, StoreError, Update};
@@ -109,7 +109,10 @@ impl Desk {
                 }
                 continue;
             };
+            let asked_at = SystemTime::now();
             match chat.store.draft(run, &text).await? {
+                // The message may be the answer by now.
+                Draft::Shown(_) if runtime.may_have_lapsed(asked_at) => continue,
                 Draft::Opened => runtime.deliver(&self.place, surface).await?,
                 Draft::Shown(id) if live.shown.as_ref() != Some(&text) && platform.has_edit_to_spare() => {
                     let (key, buttons) = (banto_core::unique_id(), surface.draft_buttons(run));

@@ -10,6 +10,7 @@ use banto_core::text::plain_name;
 use banto_core::text::preview;
 use banto_core::{Call, Concern, Effect, PieceKind, Place, Run, Tool, ToolOutput, ToolSpec};
 use banto_runtime::AUTO_RESTART;
+use banto_store::persist;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -215,7 +216,7 @@ impl ChatTool {
             return Err(format!("{path} has {} bytes, and a file here must have 1 to {most}.", bytes.len()));
         }
         // The process that holds the connection may have another workspace.
-        let kept = self.chat.store.keep_attachment(&call.key, None, &call.person.id, &bytes).await;
+        let kept = persist(|| self.chat.store.keep_attachment(&call.key, None, &call.person.id, &bytes)).await;
         kept.map_err(|error| format!("It cannot be stored: {error}."))?;
         let is_sent = self.deliver(call, &station.place(&here), PieceKind::File, &path).await?;
         Ok(if is_sent { format!("Sent {name}.") } else { QUEUED.into() })
@@ -224,7 +225,10 @@ impl ChatTool {
     /// Sends through the outbox, and waits a little to say truly whether it has arrived.
     async fn deliver(&self, call: &Call, to: &Place, kind: PieceKind, text: &str) -> Result<bool, String> {
         let (store, key) = (&self.chat.store, call.key.split_once('/').unwrap_or_default().1);
-        store.post(&call.run, key, to, kind, text).await.map_err(|error| format!("It cannot be stored: {error}."))?;
+        // Told of a failure, the model would send again what may have been stored.
+        persist(|| store.post(&call.run, key, to, kind, text))
+            .await
+            .map_err(|error| format!("It cannot be stored: {error}."))?;
         self.chat.posted.notify_one();
         for _ in 0..DELIVERY_POLLS {
             tokio::time::sleep(DELIVERY_POLL).await;

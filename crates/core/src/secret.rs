@@ -43,9 +43,9 @@ impl Value for Secret {
         }
     }
 
-    fn secret(&self) -> Option<&str> {
+    fn secrets(&self) -> Vec<&str> {
         // The token of an `Authorization` header may turn up without its scheme.
-        Some(self.0.trim_start_matches("Bearer "))
+        vec![self.0.trim_start_matches("Bearer ")]
     }
 }
 
@@ -64,8 +64,8 @@ impl Value for Password {
         Ok(Self(Secret::new(text)))
     }
 
-    fn secret(&self) -> Option<&str> {
-        Some(self.0.expose()).filter(|password| !is_plain_word(password))
+    fn secrets(&self) -> Vec<&str> {
+        [self.0.expose()].into_iter().filter(|password| !is_plain_word(password)).collect()
     }
 }
 

@@ -109,7 +109,7 @@ impl Tasks {
         for task in open {
             self.tend(task, only.is_some()).await?;
         }
-        if self.config.is_paused() {
+        if self.is_paused().await? {
             return Ok(());
         }
 
@@ -153,7 +153,7 @@ impl Tasks {
             }
             return Ok(());
         }
-        let is_held = self.config.is_paused() || store.task_signals(&task.id).await?.0 == Some(Wish::Pause);
+        let is_held = self.is_paused().await? || store.task_signals(&task.id).await?.0 == Some(Wish::Pause);
         let is_due = match task.status {
             Status::Paused => !is_held,
             Status::Waiting => true,

@@ -57,6 +57,9 @@ pub struct Tasks {
 }
 
 impl Tasks {
+    /// The state that stands for the pause file where workers have different homes.
+    pub const PAUSED: &str = "tasks_paused";
+
     pub fn new(config: &TasksConfig, parts: Parts) -> Arc<Self> {
         let sites = config.forges.iter().map(|forge| Arc::new(Site::new(forge, &parts))).collect();
         Arc::new(Self { config: config.clone(), sites, slots: Semaphore::new(config.concurrency), parts })
@@ -68,6 +71,12 @@ impl Tasks {
             Task::from_row(row).inspect_err(|error| tracing::warn!("task {} cannot be read: {error}", row.id)).ok()
         };
         Ok(self.parts.store.tasks(filter).await?.iter().filter_map(read).collect())
+    }
+
+    /// Whether all are: by the file in this home, or for every worker.
+    pub async fn is_paused(&self) -> Result<bool, StoreError> {
+        let (Some(file), store) = (&self.config.signal_file, &self.parts.store) else { return Ok(false) };
+        Ok(file.exists() || store.is_shared() && store.state(Self::PAUSED).await?.is_some())
     }
 
     pub fn config(&self) -> &TasksConfig {

@@ -48,6 +48,9 @@ impl Tasks {
     pub(crate) async fn take_named(&self, Named { forge, repo, number, is_pull }: &Named) -> Result<Outcome, Halt> {
         let refused = |why: String| Halt::Failed(Notice::plain(why));
         let site = self.site(forge).ok_or_else(|| refused(format!("{forge} is not set up here.")))?;
+        if self.is_paused().await? {
+            return Err(Halt::Outage(Notice::plain("All tasks are paused.")));
+        }
         let (config, labels) = (&site.config, &site.config.labels);
         let take = async {
             let repo = if repo.contains('/') { repo.clone() } else { site.forge.repository(repo).await?.path };

@@ -66,8 +66,8 @@ impl Value for ProxyUrl {
         http_url(text).map(Self)
     }
 
-    fn secret(&self) -> Option<&str> {
-        self.0.password()
+    fn secrets(&self) -> Vec<&str> {
+        self.0.password().into_iter().collect()
     }
 }
 

@@ -41,11 +41,14 @@ impl Runtime {
                 return Ok(earlier.map(Admitted::Repeat));
             }
         }
-        let Some(asked) = self.store().open_questions(Some(conversation)).await?.pop() else { return Ok(None) };
-        if message.input.sent_at.is_some_and(|sent_at| sent_at < asked.asked_at) {
-            return Ok(None);
+        let asked = self.store().open_questions(Some(conversation)).await?.pop();
+        if let Some(asked) = asked.filter(|asked| message.input.sent_at.is_none_or(|sent_at| sent_at >= asked.asked_at))
+            && let Answered::Taken(_) = self.answer(&asked.id, text, person, source_id).await?
+        {
+            return Ok(Some(Admitted::Answer(asked.run)));
         }
-        let answered = self.answer(&asked.id, text, person, source_id).await?;
-        Ok(matches!(answered, Answered::Taken(_)).then_some(Admitted::Answer(asked.run)))
+        // Another process may have been given the same message at the same time.
+        let Some(source_id) = source_id else { return Ok(None) };
+        Ok(self.store().answered_with(conversation, source_id).await?.map(Admitted::Repeat))
     }
 }

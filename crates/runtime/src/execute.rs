@@ -1,10 +1,11 @@
 //! Takes one claimed run to its end, or back to the queue.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, Status, notice};
+use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, RunKind, Status, notice};
 use banto_net::Backoff;
 use banto_store::{Claimed, Ending};
 use futures_util::FutureExt;
@@ -78,7 +79,8 @@ async fn think(host: &RunHost<'_>, crashes: i64) -> Result<Outcome, Halt> {
         match host.runtime.setup.engines.get(&host.run.kind) {
             Some(engine) => engine.run(host.run, host).await,
             None if host.run.kind == Command::kind() => {
-                Box::pin(host.persist(|| host.runtime.obey(host.run, host.lease.fence > 1))).await
+                let was_tried = AtomicBool::new(host.lease.fence > 1);
+                Box::pin(host.persist(|| host.runtime.obey(host.run, was_tried.swap(true, Ordering::Relaxed)))).await
             }
             None => Err(bug()),
         }
@@ -95,6 +97,12 @@ async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(),
             host.finish(Ending { status, text: reply, kind, report: None, last_step, follow_ups }).await?;
             tracing::info!(run = %run.id, conversation = %run.conversation, "done");
             Ok(())
+        }
+        // What it was asked about may be in this worker's workspace, or in an AI CLI that is waiting here.
+        Ok(Outcome::Wait { until })
+            if runtime.store().is_shared() && runtime.owner().is_none() && run.kind != RunKind::task() =>
+        {
+            host.persist(|| runtime.store().keep_waiting(lease, until)).await
         }
         Ok(Outcome::Wait { until }) => host.persist(|| runtime.store().put_back(lease, Status::Waiting, until)).await,
         Ok(Outcome::Pause) => host.persist(|| runtime.store().put_back(lease, Status::Paused, 0)).await,

@@ -114,6 +114,7 @@ impl Host for RunHost<'_> {
         let work = self.run.duty().map_or_else(|| self.run.kind.0.clone(), |duty| format!("job:{}", duty.job));
         let (needs, holds) = budgets.estimate(model, input_tokens);
         let call = Call {
+            key: &banto_core::unique_id(),
             day: &day,
             model,
             work: &work,

@@ -14,7 +14,7 @@ impl Runtime {
         self.tend_seats().await?;
         self.reconcile(holds_any).await?;
         if !self.is_healthy() {
-            self.store().check_writable().await?;
+            self.store().ahead().check_writable().await?;
             tracing::info!("the database can be written to again");
             // The others could not renew either.
             *lock(&self.lenient_until) = Instant::now() + self.store().lease() / 4;
@@ -25,16 +25,13 @@ impl Runtime {
 
     /// Renews this worker's leases, and frees what dead or silent workers hold. Returns whether it holds anything.
     pub(crate) async fn tend_leases(&self) -> Result<bool, StoreError> {
-        let (store, mut freed, mut holds_any) = (self.store(), 0, false);
+        let (store, mut freed, mut holds_any) = (self.store().ahead(), 0, false);
         for worker in self.presence.dead_workers() {
             freed += store.release(&worker, Release::Dead).await?;
             self.presence.forget(&worker);
         }
         let is_strict = self.is_healthy() && Instant::now() >= *lock(&self.lenient_until);
-        let mut holders = store.holders().await?;
-        // Freeing another's runs may have to wait for a lock.
-        holders.sort_by_key(|holder| holder.worker != self.id);
-        for Holder { worker, time_left } in holders {
+        for Holder { worker, time_left } in store.holders().await? {
             holds_any |= worker == self.id;
             // A worker that has just woken from sleep keeps its own runs, if nobody has taken them.
             if worker == self.id && time_left < store.lease() * 3 / 4 {
@@ -55,7 +52,7 @@ impl Runtime {
         if !holds_any && elsewhere.is_empty() && lock(&self.active).is_empty() {
             return Ok(());
         }
-        let running = self.store().running().await?;
+        let running = self.store().ahead().running().await?;
         let mut running: HashMap<_, _> = running.into_iter().map(|each| (each.lease.clone(), each)).collect();
         elsewhere.iter().filter(|lease| !running.contains_key(lease)).for_each(|lease| self.lose_track(lease));
         for (run, active) in lock(&self.active).iter() {
@@ -64,7 +61,7 @@ impl Runtime {
             }
         }
         for idle in running.values().filter(|each| each.worker == self.id) {
-            self.store().free(&idle.lease).await?;
+            self.store().ahead().free(&idle.lease).await?;
         }
         Ok(())
     }

@@ -91,6 +91,8 @@ pub enum Scope {
     Everything,
     /// Only what needs no model and brings work in or steers it: commands, polls and reports.
     Intake,
+    /// Everything but commands, which tell of the connections that another process holds.
+    Work,
     /// A terminal owns the runs that it accepts, and claims only those and what they are waiting behind.
     Own,
     /// The same, and the evaluator's runs, for a terminal that stays open.

@@ -55,7 +55,7 @@ impl Runtime {
     /// Stops the first run that the person may. Those queued behind it go on.
     async fn stop(&self, command: &Run) -> Result<Option<Notice>, StoreError> {
         let mut open = self.store().open_runs(&command.conversation, false).await?;
-        open.retain(|run| run.id.as_str() < command.id.as_str());
+        open.retain(|run| (run.created_at, run.id.as_str()) < (command.created_at, command.id.as_str()));
         Ok(match open.iter().find(|run| command.person.may_stop(run)) {
             // The run says so itself, and once is enough.
             Some(run) if self.cancel(&run.id).await? && run.place.is_some() && run.place == command.place => None,
@@ -74,6 +74,10 @@ impl Runtime {
             Some(Status::Waiting) => notice!(
                 "Waiting for an answer, with {behind} more in the queue.",
                 "回答を待っています（後続 {behind} 件）。"
+            ),
+            Some(Status::Queued) => notice!(
+                "Queued for {seconds} s, with {behind} more in the queue.",
+                "{seconds} 秒前から順番待ちです（後続 {behind} 件）。"
             ),
             Some(_) => notice!(
                 "Working for {seconds} s, with {behind} more in the queue.",

@@ -48,7 +48,7 @@ impl Runtime {
         for (name, held) in seats {
             // All who use one SQLite file are on one host, where a lock costs no writes and ends with its process.
             let is_held = match self.store().is_shared() {
-                true => self.store().take_seat(name, &self.id).await?,
+                true => self.store().ahead().take_seat(name, &self.id).await?,
                 false => self.presence.take_seat(name),
             };
             let was = *held.borrow();

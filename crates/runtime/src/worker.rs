@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::{Place, Run, RunId, RunKind};
-use banto_store::{Claim, Release, Share, StoreError};
+use banto_store::{Claim, FULL_CLAIM, Release, Share, StoreError};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -68,7 +68,8 @@ impl Runtime {
     /// Hands back the runs, outbox pieces and seats that it holds.
     pub async fn leave(&self) {
         // If this fails the lock file stays, and the next process to look takes the runs over.
-        if let Ok(Ok(_)) = timeout(LEAVING_PATIENCE, self.store().release(&self.id, Release::HandedBack)).await {
+        if let Ok(Ok(_)) = timeout(LEAVING_PATIENCE, self.store().ahead().release(&self.id, Release::HandedBack)).await
+        {
             self.presence.forget(&self.id);
         }
     }
@@ -94,6 +95,7 @@ impl Runtime {
         let mut rest: Vec<RunKind> = match self.setup.scope {
             Scope::Tasks => Scope::task_kinds().into(),
             Scope::Intake => vec![Command::kind(), RunKind::poll(), RunKind::report()],
+            Scope::Work => self.setup.engines.keys().cloned().collect(),
             _ => self.setup.engines.keys().cloned().chain([Command::kind()]).collect(),
         };
         let mut limits = self.setup.apart.clone();
@@ -113,7 +115,11 @@ impl Runtime {
         let (shares, evaluate) = (Vec::from_iter(limits.iter().map(left_of)), RunKind::evaluate());
         let also = (self.setup.scope == Scope::OwnAndUpkeep).then_some(&evaluate);
         let claim = Claim { worker: &self.id, shares: &shares, own_only: self.owner().is_some(), also };
-        for claimed in self.store().claim(&claim).await? {
+        let claimed = self.store().ahead().claim(&claim).await?;
+        if claimed.len() >= FULL_CLAIM {
+            self.wake.notify_one();
+        }
+        for claimed in claimed {
             let cancel = CancellationToken::new();
             if claimed.cancelling {
                 cancel.cancel();

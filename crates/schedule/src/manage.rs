@@ -1,7 +1,7 @@
 //! Carries out a request, within what its asker may do. The tool, `/schedule` and the command line all come here.
 
 use banto_core::{Audience, Call, ConversationId, Lane, Lang, Notice, Person, Place, Role, Run, WorkerId, notice};
-use banto_store::{JobFilter, JobWrite, Start, StoreError};
+use banto_store::{JobFilter, JobWrite, Start, StoreError, persist};
 
 use crate::job::{Job, State};
 use crate::phrase::Timing;
@@ -179,7 +179,12 @@ impl Jobs {
             let (person, answer) = (asker.person.id.clone(), plan.answer.clone());
             plan.writes.extend(asker.key.clone().map(|request| JobWrite::Answer { request, person, answer }));
             // The files come second: written first, a toggle that is worked out again would turn the job back.
-            if self.store.write_jobs(&plan.writes, worker).await? {
+            let is_stored = match (self.store.write_jobs(&plan.writes, worker).await, &asker.key) {
+                // Only the server's answer may have been lost.
+                (Err(StoreError::Unavailable(_)), Some(key)) => persist(|| self.store.job_answer(key)).await?.is_some(),
+                (result, _) => result?,
+            };
+            if is_stored {
                 let written = self.write_files(&plan.files);
                 if !plan.files.is_empty() {
                     // If this fails, a daemon's next pass does it.

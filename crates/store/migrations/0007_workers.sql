@@ -1,5 +1,5 @@
--- The call is not settled yet. A settlement whose answer was lost is sent again, and must count once.
-ALTER TABLE calls ADD COLUMN is_open BIGINT NOT NULL DEFAULT 0;
+-- Null once the call is settled. A reservation or settlement whose answer was lost is sent again, and must count once.
+ALTER TABLE calls ADD COLUMN open_key TEXT;
 
 -- The rest is for workers that have different homes, and stays empty on SQLite.
 

@@ -2,11 +2,13 @@
 
 use banto_core::{PieceKind, Run, RunId, RunKind, Status, WorkerId};
 
-use crate::finish::end_run;
 use crate::memories::list;
 use crate::runs::run_from;
 use crate::sql::{Durability, Query, Row, query};
 use crate::{Ending, Lease, Result, Store};
+
+/// The most runs of one share that a claim takes. A worker renews its leases between claims, so one must not take long.
+pub const FULL_CLAIM: usize = 100;
 
 /// What a worker can serve.
 pub struct Claim<'a> {
@@ -36,7 +38,7 @@ pub struct Claimed {
 }
 
 impl Store {
-    /// Claims due runs that are first in their conversation. Cancelled runs and control commands skip the line.
+    /// Claims due runs that are first in their conversation, and may leave more. Cancelled runs and control commands skip the line.
     pub async fn claim(&self, claim: &Claim<'_>) -> Result<Vec<Claimed>> {
         // Most looks find nothing, and the full statement sets up its sorting even then.
         let kinds = query(
@@ -64,36 +66,44 @@ impl Store {
                 due.extend(tx.all(select.replace("LIMIT $4", "LIMIT $4 FOR NO KEY UPDATE OF r SKIP LOCKED")).await?);
             }
         }
+        let due = due.iter().map(|row| row.text("id")).collect::<Result<Vec<_>>>()?;
+        let take = query(
+            "UPDATE runs SET status = 'running', worker = $2, fence = fence + 1, woken = 0,
+                 lease_until = (SELECT now_ms FROM clock) + $3,
+                 untrusted = untrusted | (SELECT c.untrusted FROM conversations c WHERE c.id = runs.conversation),
+                 picks = (SELECT p.body FROM picks p WHERE p.conversation = runs.conversation OR p.conversation LIKE '%:%'
+                              AND SUBSTR(runs.conversation, 1, LENGTH(p.conversation) + 1) = p.conversation || ':'
+                          ORDER BY LENGTH(p.conversation) DESC LIMIT 1)
+             WHERE id = $1 AND status IN ('queued', 'waiting') AND wake_at <= (SELECT now_ms FROM clock)",
+        );
+        let take = |id: &String| take.clone().bind(id.as_str()).bind(claim.worker.as_str()).bind(self.lease_ms());
+        tx.execute_all(due.iter().map(take).collect()).await?;
+        tx.commit().await?;
+        // Not before the commit: PostgreSQL would keep the locks for as long as a frozen worker left a large answer unread.
+        self.taken(claim.worker, &due).await
+    }
+
+    /// Those of the runs that no other worker was quicker to take, in the same order.
+    async fn taken(&self, worker: &WorkerId, runs: &[String]) -> Result<Vec<Claimed>> {
         let mut claimed = Vec::new();
-        for row in due {
-            let take = query(
-                "UPDATE runs SET status = 'running', worker = $2, fence = fence + 1, woken = 0,
-                     lease_until = (SELECT now_ms FROM clock) + $3,
-                     untrusted = untrusted | (SELECT c.untrusted FROM conversations c WHERE c.id = runs.conversation),
-                     picks = (SELECT p.body FROM picks p WHERE p.conversation = runs.conversation OR p.conversation LIKE '%:%'
-                                  AND SUBSTR(runs.conversation, 1, LENGTH(p.conversation) + 1) = p.conversation || ':'
-                              ORDER BY LENGTH(p.conversation) DESC LIMIT 1)
-                 WHERE id = $1 AND status IN ('queued', 'waiting') AND wake_at <= (SELECT now_ms FROM clock)
-                 RETURNING *",
-            );
-            let take = take.bind(row.text("id")?).bind(claim.worker.as_str()).bind(self.lease_ms());
-            // No row means that another worker was quicker.
-            let Some(row) = tx.optional(take).await? else { continue };
-            let run = match run_from(&row) {
-                Ok(run) => run,
+        for id in runs {
+            let select = query("SELECT * FROM runs WHERE id = $1 AND worker = $2 AND status = 'running'");
+            let Some(row) = self.db.read(select.bind(id.as_str()).bind(worker.as_str())).await?.pop() else { continue };
+            let lease = Lease { run: RunId::new(id), fence: row.get("fence")? };
+            match run_from(&row) {
+                Ok(run) => claimed.push(Claimed {
+                    run,
+                    lease,
+                    crashes: row.get("crashes")?,
+                    cancelling: row.get("cancelling")?,
+                }),
                 // Left on the queue, a damaged run would come first at every claim.
                 Err(error) => {
                     let why = format!("The run cannot be started: {error}.");
-                    let ending = Ending::early(Status::Failed, PieceKind::Failure, why);
-                    end_run(&mut tx, &RunId::new(row.text("id")?), &ending).await?;
-                    continue;
+                    self.finish(&lease, &Ending::early(Status::Failed, PieceKind::Failure, why)).await?;
                 }
-            };
-            let lease = Lease { run: run.id.clone(), fence: row.get("fence")? };
-            let cancelling = row.get("cancelling")?;
-            claimed.push(Claimed { run, lease, crashes: row.get("crashes")?, cancelling });
+            }
         }
-        tx.commit().await?;
         Ok(claimed)
     }
 
@@ -146,7 +156,7 @@ fn due_in(share: &Share, claim: &Claim<'_>) -> Query {
     .bind(claim.worker.as_str())
     .bind(claim.own_only)
     .bind(list(share.kinds.iter().map(|kind| kind.0.as_str())))
-    .bind(share.room.max(1) as i64)
+    .bind(share.room.clamp(1, FULL_CLAIM) as i64)
     .bind(claim.also.map(|kind| kind.0.as_str()))
     .bind(share.room > 0)
 }

@@ -5,13 +5,16 @@ use tokio_postgres::Client;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
+use crate::signals::LISTEN;
 use crate::sql::{Bound, Durability, Parameter, Tx, query};
 use crate::{Result, Store, StoreError};
 
 /// A daemon that was only started, or `banto doctor`, leaves nothing that counts.
 const ANY_DATA: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE kind IN ('chat', 'task', 'job'))
     OR EXISTS (SELECT 1 FROM memories) OR EXISTS (SELECT 1 FROM users) OR EXISTS (SELECT 1 FROM jobs WHERE is_declared = 0)";
-const ANY_DAEMON: &str = "SELECT 1 FROM seats WHERE lease_until > (SELECT now_ms FROM clock) LIMIT 1";
+/// A consumer holds no seat, and the server does not show what another role runs.
+const ANY_DAEMON: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM seats WHERE lease_until > (SELECT now_ms FROM clock))
+    OR EXISTS (SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query = $1)";
 
 #[derive(Debug)]
 pub enum Copied {
@@ -37,7 +40,8 @@ impl Store {
 
         to.be_patient().await?;
         to.run_script(&format!("LOCK TABLE {all}")).await?;
-        if to.optional(query(ANY_DATA)).await?.is_some() || to.optional(query(ANY_DAEMON)).await?.is_some() {
+        if to.optional(query(ANY_DATA)).await?.is_some() || to.optional(query(ANY_DAEMON).bind(LISTEN)).await?.is_some()
+        {
             return Ok(Copied::TargetInUse);
         }
         to.run_script(&format!("TRUNCATE {all}")).await?;

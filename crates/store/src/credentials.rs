@@ -89,8 +89,7 @@ impl Store {
 
     /// Counts an attempt before it is checked, so that many at once gain nothing. False if there have been too many.
     pub async fn begin_attempt(&self, name: &str, address: &str, limits: AttemptLimits) -> Result<bool> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.take_turn("attempts").await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, "attempts").await?;
         let expire = query("DELETE FROM attempts WHERE created_at < (SELECT now_ms FROM clock) - $1");
         tx.execute(expire.bind(limits.window.as_millis() as i64)).await?;
         let insert = query(

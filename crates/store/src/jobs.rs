@@ -104,8 +104,7 @@ impl Store {
     /// Makes all of the writes, synced, or none and returns false: another process has changed one of the jobs since it was
     /// read, or has started a run of it. With an `owner`, no other worker claims the occurrences' runs while the owner lives.
     pub async fn write_jobs(&self, writes: &[JobWrite], owner: Option<&WorkerId>) -> Result<bool> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
-        tx.take_turn("jobs").await?;
+        let mut tx = self.db.begin_in_turn(Durability::Synced, "jobs").await?;
         for write in writes {
             if !apply(&mut tx, write, owner.map(|owner| (owner, self.lease_ms()))).await? {
                 return Ok(false);

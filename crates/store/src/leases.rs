@@ -5,7 +5,7 @@ use std::time::Duration;
 use banto_core::{Place, Run, RunId, Status, WorkerId};
 
 use crate::runs::run_from;
-use crate::sql::{Durability, Row, Tx, query};
+use crate::sql::{Durability, Query, Row, Tx, query};
 use crate::{Result, Store, StoreError};
 
 /// How long a silent worker keeps its runs, unless a setting says otherwise.
@@ -73,48 +73,67 @@ impl Store {
         self.db.read(select).await?.iter().map(holder).collect()
     }
 
-    /// Extends the leases on all of a worker's runs and outbox pieces.
+    /// Extends the leases on a worker's runs and outbox pieces. One that is being written to is left for the next time.
     pub async fn renew(&self, worker: &WorkerId) -> Result<()> {
+        let update = query(
+            "UPDATE runs SET lease_until = (SELECT now_ms FROM clock) + $2
+             WHERE id IN (SELECT id FROM runs WHERE finished_at IS NULL AND worker = $1 /* SKIP LOCKED */)",
+        );
+        let runs = self.without_waiting(update).bind(worker.as_str()).bind(self.lease_ms());
         let mut tx = self.db.begin(Durability::Written).await?;
-        for statement in [
-            "UPDATE runs SET lease_until = (SELECT now_ms FROM clock) + $2 WHERE finished_at IS NULL AND worker = $1",
-            "UPDATE outbox SET lease_until = (SELECT now_ms FROM clock) + $2 WHERE finished_at IS NULL AND worker = $1",
-        ] {
-            tx.execute(query(statement).bind(worker.as_str()).bind(self.lease_ms())).await?;
-        }
+        tx.execute_all(vec![runs.clone(), runs.replace("runs", "outbox")]).await?;
         tx.commit().await
     }
 
     /// Frees runs, outbox pieces and seats for other workers, and counts the runs.
     pub async fn release(&self, worker: &WorkerId, why: Release) -> Result<u64> {
         let (all, crashed) = (why != Release::Expired, why != Release::HandedBack);
-        let mut tx = self.db.begin(Durability::Written).await?;
-        let runs = query(
-            "UPDATE runs SET worker = NULL, status = 'queued',
+        let mut runs = query(
+            "UPDATE runs SET worker = NULL, status = CASE status WHEN 'running' THEN 'queued' ELSE status END,
                  crashes = crashes + CASE status WHEN 'running' THEN $3 ELSE 0 END
-             WHERE finished_at IS NULL AND worker = $1 AND ($2 = 1 OR lease_until <= (SELECT now_ms FROM clock))",
+             WHERE worker = $1 AND id IN (SELECT id FROM runs WHERE finished_at IS NULL AND worker = $1
+                 AND ($2 = 1 OR lease_until <= (SELECT now_ms FROM clock)) /* SKIP LOCKED */)",
         );
-        let runs = tx.execute(runs.bind(worker.as_str()).bind(all).bind(crashed)).await?;
-        let pieces = query(
+        let mut pieces = query(
             "UPDATE outbox SET worker = NULL, status = 'pending'
-             WHERE finished_at IS NULL AND worker = $1 AND ($2 = 1 OR lease_until <= (SELECT now_ms FROM clock))",
+             WHERE worker = $1 AND id IN (SELECT id FROM outbox WHERE finished_at IS NULL AND worker = $1
+                 AND ($2 = 1 OR lease_until <= (SELECT now_ms FROM clock)) /* SKIP LOCKED */)",
         );
+        if why == Release::Expired {
+            (runs, pieces) = (self.without_waiting(runs), self.without_waiting(pieces));
+        }
+        let mut tx = self.db.begin(Durability::Written).await?;
+        let runs = tx.execute(runs.bind(worker.as_str()).bind(all).bind(crashed)).await?;
         tx.execute(pieces.bind(worker.as_str()).bind(all)).await?;
         tx.execute(query("DELETE FROM seats WHERE worker = $1 AND $2 = 1").bind(worker.as_str()).bind(all)).await?;
         tx.commit().await?;
         Ok(runs)
     }
 
+    fn without_waiting(&self, statement: Query) -> Query {
+        statement.replace("/* SKIP LOCKED */", if self.is_shared() { "FOR NO KEY UPDATE SKIP LOCKED" } else { "" })
+    }
+
     /// Gives the lease up, leaving the run `Queued` or `Waiting` until the Unix millisecond `wake_at`, or `Paused`.
     pub async fn put_back(&self, lease: &Lease, status: Status, wake_at: i64) -> Result<()> {
+        self.set_aside(lease, status, wake_at, false).await
+    }
+
+    /// Leaves the run `Waiting`, and no other worker takes it up while this one lives.
+    pub async fn keep_waiting(&self, lease: &Lease, wake_at: i64) -> Result<()> {
+        self.set_aside(lease, Status::Waiting, wake_at, true).await
+    }
+
+    async fn set_aside(&self, lease: &Lease, status: Status, wake_at: i64, keeps_worker: bool) -> Result<()> {
         let mut tx = self.db.begin(Durability::Written).await?;
         check_lease(&mut tx, lease).await?;
         let update = query(
-            "UPDATE runs SET worker = NULL, status = CASE cancelling + woken WHEN 0 THEN $2 ELSE 'queued' END,
+            "UPDATE runs SET worker = CASE WHEN $4 = 1 THEN worker END,
+                 status = CASE cancelling + woken WHEN 0 THEN $2 ELSE 'queued' END,
                  wake_at = CASE cancelling + woken WHEN 0 THEN $3 ELSE 0 END
              WHERE id = $1",
         );
-        tx.execute(update.bind(lease.run.as_str()).bind(status.name()).bind(wake_at)).await?;
+        tx.execute(update.bind(lease.run.as_str()).bind(status.name()).bind(wake_at).bind(keeps_worker)).await?;
         tx.commit().await
     }
 

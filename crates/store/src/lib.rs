@@ -46,7 +46,7 @@ pub use accept::{Accepted, Throttle};
 pub use answers::KeptAnswer;
 pub use approvals::{Answered, Answering, Asked};
 pub use checkouts::KeptWork;
-pub use claims::{Claim, Claimed, Share};
+pub use claims::{Claim, Claimed, FULL_CLAIM, Share};
 pub use copy::Copied;
 pub use credentials::{AttemptLimits, Credential, CredentialKind};
 pub use finish::Ending;
@@ -60,7 +60,7 @@ pub use people::{Identity, LinkFault};
 pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};
 pub use runs::RunFilter;
-pub use server::{DatabaseUrl, Server};
+pub use server::Server;
 pub use signals::{Signal, Signals};
 pub use tasks::{Started, TaskFilter, TaskRow, Wish};
 pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, job_account, user_account};
@@ -113,6 +113,14 @@ impl Store {
         matches!(self.db, sql::Database::Postgres(_))
     }
 
+    /// The same store, with a connection that others leave free. However busy a worker is, it has to renew its leases.
+    pub fn ahead(&self) -> Self {
+        match &self.db {
+            sql::Database::Sqlite(_) => self.clone(),
+            sql::Database::Postgres(pool) => Self { db: sql::Database::Postgres(pool.ahead()), ..self.clone() },
+        }
+    }
+
     /// How long a silent worker keeps what it holds.
     pub fn lease(&self) -> Duration {
         self.lease
@@ -120,6 +128,16 @@ impl Store {
 
     fn lease_ms(&self) -> i64 {
         self.lease.as_millis() as i64
+    }
+}
+
+/// Repeats an operation for as long as the database is away. Doing it twice must do no harm.
+pub async fn persist<T, F: Future<Output = Result<T>>>(operation: impl Fn() -> F) -> Result<T> {
+    loop {
+        match operation().await {
+            Err(StoreError::Unavailable(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+            outcome => return outcome,
+        }
     }
 }
 

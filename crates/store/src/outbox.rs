@@ -128,6 +128,17 @@ impl Store {
         })))
     }
 
+    /// Starts the lease on a piece anew. Fails if it is no longer this worker's to send.
+    pub async fn renew_piece(&self, piece: &Piece, worker: &WorkerId) -> Result<()> {
+        let update =
+            query("UPDATE outbox SET lease_until = (SELECT now_ms FROM clock) + $3 WHERE id = $1 AND worker = $2");
+        let update = update.bind(piece.id.as_str()).bind(worker.as_str()).bind(self.lease_ms());
+        match self.db.write(Durability::Written, update).await? {
+            0 => Err(StoreError::LeaseLost),
+            _ => Ok(()),
+        }
+    }
+
     /// A message whose outcome is unknown does not hold up the rest of its piece. One that failed ends it.
     pub async fn record_delivery(
         &self,

@@ -32,8 +32,7 @@ impl Store {
         if self.is_paired(person).await? {
             return Ok(Invitation::Paired);
         }
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.take_turn("pairings").await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, "pairings").await?;
         let expire =
             query("DELETE FROM pairings WHERE approved_at IS NULL AND created_at < (SELECT now_ms FROM clock) - $1");
         tx.execute(expire.bind(CODE_LIFE_MS)).await?;

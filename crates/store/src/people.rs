@@ -84,8 +84,7 @@ impl Store {
 
     /// Returns what stands in the way, if anything. Nothing is merged, so unlinking parts the two again.
     pub async fn link(&self, alias: &PersonId, primary: &PersonId, note: Option<&str>) -> Result<Option<LinkFault>> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
-        tx.take_turn("links").await?;
+        let mut tx = self.db.begin_in_turn(Durability::Synced, "links").await?;
         let select = query("SELECT * FROM people WHERE id IN ($1, $2) OR primary_id = $1");
         let all = tx.all(select.bind(alias.as_str()).bind(primary.as_str())).await?;
         let all = all.iter().map(identity_from).collect::<Result<Vec<_>>>()?;

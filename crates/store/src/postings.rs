@@ -75,8 +75,7 @@ impl Store {
 
     /// Each is a record's id, a passage's number and its vector. A record that was erased meanwhile is left out.
     pub async fn add_vectors(&self, model: &str, vectors: &[(i64, usize, String)]) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.take_turn(MEMORY).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, MEMORY).await?;
         for (record, passage, vector) in vectors {
             let insert = query(
                 "INSERT INTO vectors (model, memory, passage, vector) SELECT $1, id, $3, $4 FROM memories WHERE id = $2

@@ -71,8 +71,7 @@ impl Change {
 
 impl Store {
     pub async fn revise(&self, change: &Change) -> Result<Revised> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
-        tx.take_turn(MEMORY).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Synced, MEMORY).await?;
         for run in &change.evaluates {
             if tx.execute(query("UPDATE runs SET digest = 2 WHERE id = $1 AND digest = 1").bind(run.as_str())).await?
                 == 0
@@ -112,8 +111,7 @@ impl Store {
 
     /// With no id, the latest revision that is neither undone nor an undoing.
     pub async fn undo(&self, id: Option<i64>, by: &PersonId) -> Result<Undone> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
-        tx.take_turn(MEMORY).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Synced, MEMORY).await?;
         let select = query(
             "SELECT id FROM revisions r WHERE id = $1 OR $1 IS NULL AND undoes IS NULL
                AND NOT EXISTS (SELECT 1 FROM revisions u WHERE u.undoes = r.id) ORDER BY id DESC LIMIT 1",
@@ -179,8 +177,7 @@ impl Store {
         &self,
         apply: impl FnOnce(&[CoreEdit], Option<&mut Vec<u8>>) -> std::result::Result<(), E>,
     ) -> Result<Option<E>> {
-        let (mut tx, mut edits) = (self.db.begin(Durability::Written).await?, Vec::new());
-        tx.take_turn(mirror::FILES).await?;
+        let (mut tx, mut edits) = (self.db.begin_in_turn(Durability::Written, mirror::FILES).await?, Vec::new());
         for row in tx.all(query("DELETE FROM core_edits RETURNING *")).await? {
             edits.push(CoreEdit { id: row.get("id")?, is_added: row.get("is_added")?, text: row.text("body")? });
         }

@@ -131,11 +131,10 @@ impl Store {
             "SELECT * FROM runs WHERE finished_at IS NULL AND cancelling = 0 AND lane >= 0
                AND (conversation = $1 OR $2 = 1 AND SUBSTR(conversation, 1, LENGTH($1) + 1) = $1 || ':')",
         );
-        let rows = self.db.read(select.bind(conversation.as_str()).bind(with_threads)).await?;
-        let mut runs = rows.iter().map(run_from).collect::<Result<Vec<_>>>()?;
-        // Sorting in SQL would tempt the planner away from the index of open runs.
-        runs.sort_by(|a, b| a.id.as_str().cmp(b.id.as_str()));
-        Ok(runs)
+        let mut rows = self.db.read(select.bind(conversation.as_str()).bind(with_threads)).await?;
+        // Sorting in SQL would tempt the planner away from the index of open runs. Ids go by each machine's own clock.
+        rows.sort_by_cached_key(|row| ["created_at", "seq"].map(|column| row.get::<i64>(column).ok()));
+        rows.iter().map(run_from).collect()
     }
 
     /// All of a conversation's runs, oldest first.

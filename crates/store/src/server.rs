@@ -37,6 +37,8 @@ pub struct DatabaseUrl {
     /// Whether the server's certificate and name are checked.
     verifies: bool,
     roots: Option<PathBuf>,
+    /// As the address has it, before it is decoded.
+    written_password: Option<String>,
 }
 
 impl Server {
@@ -53,21 +55,17 @@ impl Server {
         let from_parts = |host| {
             let mut config = Config::new();
             config.host(host).port(port).dbname(name).user(user);
-            DatabaseUrl { config, verifies: false, roots: None }
+            DatabaseUrl { config, verifies: false, roots: None, written_password: None }
         };
         let mut url: DatabaseUrl = url.or(host.map(from_parts))?;
         if let Some(password) = password.filter(|_| url.config.get_password().is_none()) {
             url.config.password(password.0.expose());
         }
-        Some(Self { pool_size, overflow, ..Self::at(url, net) })
-    }
-
-    pub fn at(url: DatabaseUrl, net: &NetConfig) -> Self {
-        Self { url, net: net.sparing_loopback(), pool_size: 2, overflow: 0 }
+        Some(Self { url, net: net.sparing_loopback(), pool_size, overflow })
     }
 
     pub(crate) async fn dial(&self) -> Result<(Client, Connection<Socket, Tls>)> {
-        let (DatabaseUrl { config, verifies, roots }, port) = (&self.url, self.url.port());
+        let (DatabaseUrl { config, verifies, roots, .. }, port) = (&self.url, self.url.port());
         let (socket, name) = match self.url.host() {
             Host::Tcp(host) => (banto_net::connect(&self.net, &host, port).await.map(Either::Left), host),
             Host::Unix(folder) => {
@@ -143,11 +141,18 @@ impl Value for DatabaseUrl {
         if config.get_application_name().is_none() {
             config.application_name("banto");
         }
-        Ok(Self { config, verifies, roots: roots.filter(|roots| roots != "system") })
+        let login = address.split_once('@').and_then(|(login, _)| login.split_once(':'));
+        let written_password = login.map(|(_, password)| password.into());
+        Ok(Self { config, verifies, roots: roots.filter(|roots| roots != "system"), written_password })
     }
 
-    fn secret(&self) -> Option<&str> {
-        std::str::from_utf8(self.config.get_password()?).ok().filter(|password| !is_plain_word(password))
+    fn secrets(&self) -> Vec<&str> {
+        let decoded = self.config.get_password().and_then(|bytes| std::str::from_utf8(bytes).ok());
+        decoded
+            .into_iter()
+            .chain(self.written_password.as_deref())
+            .filter(|password| !is_plain_word(password))
+            .collect()
     }
 }
 
@@ -181,7 +186,7 @@ mod tests {
             ("postgresql://me:p%40ss-word@/a?host=/run/postgresql", "postgresql://me@/a?host=/run/postgresql"),
         ] {
             let url = DatabaseUrl::parse(text).unwrap();
-            assert_eq!((url.to_string().as_str(), url.secret()), (shown, Some("p@ss-word")));
+            assert_eq!((url.to_string().as_str(), url.secrets()), (shown, vec!["p@ss-word", "p%40ss-word"]));
         }
         for (text, fix) in [
             ("mysql://me:hunter2@db/a", "not a PostgreSQL"),

@@ -9,6 +9,8 @@ use crate::sql::postgres::Connection;
 use crate::sql::{Database, query};
 use crate::{Result, Store, StoreError};
 
+/// It is the ping too, so that the server always shows it as the connection's last statement.
+pub(crate) const LISTEN: &str = "LISTEN banto";
 const PING_GAP: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -32,7 +34,7 @@ impl Store {
         let Database::Postgres(pool) = &self.db else { return Ok(None) };
         let (sender, heard) = unbounded_channel();
         let connection = pool.connect(Some(sender)).await?;
-        connection.run_script("LISTEN banto").await?;
+        connection.run_script(LISTEN).await?;
         Ok(Some(Signals { connection, heard }))
     }
 
@@ -54,7 +56,7 @@ impl Signals {
                 Ok(Some(payload)) if payload == "look" => return Ok(Signal::Look),
                 Ok(Some(payload)) => return Ok(Signal::News(payload)),
                 Ok(None) => return Err(StoreError::Unavailable("the connection to PostgreSQL broke".into())),
-                Err(_) => self.connection.run_script("SELECT 1").await?,
+                Err(_) => self.connection.run_script(LISTEN).await?,
             }
         }
     }

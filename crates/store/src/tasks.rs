@@ -50,8 +50,7 @@ pub enum TaskFilter<'a> {
 impl Store {
     /// Stores the task with its run. The row's ids and times are not read.
     pub async fn start_task(&self, row: &TaskRow, run: &NewRun) -> Result<Started> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
-        tx.take_turn("tasks").await?;
+        let mut tx = self.db.begin_in_turn(Durability::Synced, "tasks").await?;
         let Accepted::New(id) = insert_run(&mut tx, run, None, None).await? else { return Ok(Started::Repeat) };
         let open = query("SELECT id FROM tasks WHERE ended_at IS NULL AND (subject = $1 OR pull = $2)");
         if tx.optional(open.bind(row.subject.as_str()).bind(row.pull.as_deref())).await?.is_some() {

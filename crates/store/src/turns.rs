@@ -21,8 +21,7 @@ impl Store {
 
     /// Stores each turn's records, unless another process has been quicker. With `to_evaluate`, the evaluator is next.
     pub async fn index_turns(&self, turns: &[(Run, Vec<NewRecord>)], to_evaluate: bool) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.take_turn(MEMORY).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, MEMORY).await?;
         for (run, records) in turns {
             let update = query("UPDATE runs SET digest = $2 WHERE id = $1 AND digest = 0");
             if tx.execute(update.bind(run.id.as_str()).bind(if to_evaluate { 1 } else { 2 })).await? == 1 {

@@ -9,6 +9,9 @@ use crate::memories::list;
 use crate::sql::{Durability, Row, Tx, query};
 use crate::{Lease, Result, Store};
 
+/// The topic at which writers take turns. They would all wait for the day's total anyway.
+const SPENDING: &str = "spending";
+
 /// A running total with a bound.
 #[derive(Clone, Debug)]
 pub struct Account {
@@ -19,6 +22,8 @@ pub struct Account {
 /// A model call that is about to be made.
 #[derive(Debug)]
 pub struct Call<'a> {
+    /// Unique to it, so that reserving it again takes nothing more.
+    pub key: &'a str,
     pub day: &'a str,
     pub model: &'a str,
     /// `job:NAME`, or else the run's kind.
@@ -70,11 +75,13 @@ pub struct UsageRow {
 impl Store {
     /// Checks and charges all accounts at once. A call that is never settled stays charged at its estimate.
     pub async fn reserve(&self, lease: &Lease, call: &Call<'_>, accounts: &[Account]) -> Result<Reserved> {
-        let mut tx = self.db.begin(Durability::Written).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, SPENDING).await?;
         check_lease(&mut tx, lease).await?;
-        let mut most_output = u64::MAX;
+        let earlier = query("SELECT seq FROM calls WHERE run = $1 AND open_key = $2");
+        let earlier = tx.optional(earlier.bind(lease.run.as_str()).bind(call.key)).await?;
+        let (takes, mut most_output) = (if earlier.is_some() { Amount::default() } else { call.holds }, u64::MAX);
         for (index, account) in accounts.iter().enumerate() {
-            let total = charge(&mut tx, &account.name, call.holds).await?;
+            let total = charge(&mut tx, &account.name, takes).await?;
             let spent = Amount { tokens: total.tokens - call.holds.tokens, micros: total.micros - call.holds.micros };
             let tokens_left = account.limit.tokens - spent.tokens - call.needs.tokens;
             let micros_left = account.limit.micros - spent.micros - call.needs.micros;
@@ -86,21 +93,10 @@ impl Store {
                 if call.output_price > 0.0 { (micros_left as f64 / call.output_price) as u64 } else { u64::MAX };
             most_output = most_output.min(affordable).min(tokens_left as u64);
         }
-        let insert = query(
-            "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at, work, is_open)
-             SELECT id, (SELECT COALESCE(MAX(seq), 0) + 1 FROM calls WHERE run = $1), $2, person, $3, $4, $5, $6, 1,
-                    (SELECT now_ms FROM clock), $7, 1
-             FROM runs WHERE id = $1 RETURNING seq",
-        )
-        .bind(lease.run.as_str())
-        .bind(call.day)
-        .bind(call.model)
-        .bind(call.input_tokens)
-        .bind(call.holds.tokens - call.input_tokens)
-        .bind(call.holds.micros)
-        .bind(call.work);
-        let seq = tx.one(insert).await?.get("seq")?;
-        add_to_totals(&mut tx, &lease.run, seq, 1).await?;
+        let seq = match earlier {
+            Some(row) => row.get("seq")?,
+            None => insert_call(&mut tx, &lease.run, call).await?,
+        };
         tx.commit().await?;
         let accounts = accounts.iter().map(|account| account.name.clone()).collect();
         Ok(Reserved::Yes(Reservation {
@@ -118,8 +114,8 @@ impl Store {
         let discount = if reservation.discounts_cache { usage.cache_read.min(usage.input) / 10 * 9 } else { 0 };
         let tokens = (usage.input + usage.output - discount) as i64;
         let correction = Amount { tokens: tokens - reservation.held.tokens, micros: micros - reservation.held.micros };
-        let mut tx = self.db.begin(Durability::Written).await?;
-        let close = query("UPDATE calls SET is_open = 0 WHERE run = $1 AND seq = $2 AND is_open = 1");
+        let mut tx = self.db.begin_in_turn(Durability::Written, SPENDING).await?;
+        let close = query("UPDATE calls SET open_key = NULL WHERE run = $1 AND seq = $2 AND open_key IS NOT NULL");
         if tx.execute(close.bind(run.as_str()).bind(reservation.call)).await? == 0 {
             return Ok(());
         }
@@ -151,7 +147,7 @@ impl Store {
 
     /// For a call that belongs to no run. False, with nothing charged, if it would pass the day's `limit`.
     pub async fn spend_tokens(&self, day: &str, tokens: i64, limit: i64) -> Result<bool> {
-        let mut tx = self.db.begin(Durability::Written).await?;
+        let mut tx = self.db.begin_in_turn(Durability::Written, SPENDING).await?;
         if charge(&mut tx, &day_account(day), Amount { tokens, micros: 0 }).await?.tokens > limit {
             return Ok(false);
         }
@@ -212,6 +208,25 @@ pub fn user_account(user: &PersonId, day: &str) -> String {
 
 pub fn day_account(day: &str) -> String {
     format!("day:{day}")
+}
+
+/// Returns its number in the run.
+async fn insert_call(tx: &mut Tx, run: &RunId, call: &Call<'_>) -> Result<i64> {
+    let insert = query(
+        "INSERT INTO calls (run, seq, day, person, model, input_tokens, output_tokens, micros, estimated, created_at, work, open_key)
+         SELECT id, (SELECT COALESCE(MAX(seq), 0) + 1 FROM calls WHERE run = $1), $2, person, $3, $4, $5, $6, 1,
+                (SELECT now_ms FROM clock), $7, $8
+         FROM runs WHERE id = $1 RETURNING seq",
+    )
+    .bind(run.as_str())
+    .bind(call.day)
+    .bind(call.model)
+    .bind(call.input_tokens)
+    .bind(call.holds.tokens - call.input_tokens)
+    .bind(call.holds.micros)
+    .bind(call.work).bind(call.key);
+    let seq = tx.one(insert).await?.get("seq")?;
+    add_to_totals(tx, run, seq, 1).await.map(|()| seq)
 }
 
 /// With a `sign` of -1, takes the call out again.

@@ -48,7 +48,9 @@ impl Intake<'_> {
                 let (path, store) = (path_for(unique, name), &self.attachments.store);
                 let kept = store.keep_attachment(&path, Some(self.conversation), &self.sender.id, &bytes).await;
                 kept.map_err(|error| notice!("It cannot be stored: {error}.", "保存できません: {error}。"))?;
-                self.attachments.save(self.project, path.clone(), bytes).await.map_err(Notice::plain)?;
+                let saved = self.attachments.save(self.project, path.clone(), bytes).await;
+                // The worker that answers fetches it, and this one may have no workspace to speak of.
+                saved.or_else(|why| if store.is_shared() { Ok(()) } else { Err(Notice::plain(why)) })?;
                 format!("{shown}{SAVED_AS}{path}")
             }
             (false, Some(_)) => shown.into(),

@@ -1,7 +1,6 @@
 //! `banto db`: moving a home to PostgreSQL, and the key that its workers share.
 
-use banto_core::settings::Value;
-use banto_store::{Copied, DatabaseUrl, Server, Store};
+use banto_store::{Copied, Server, Store};
 use clap::Subcommand;
 
 use crate::app::{self, Services};
@@ -9,7 +8,7 @@ use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::storage;
-use crate::terminal::print;
+use crate::terminal::{print, warn};
 
 #[derive(Subcommand)]
 pub enum DbCommand {
@@ -24,13 +23,10 @@ pub enum DbCommand {
 
 pub async fn run(config: &Config, command: DbCommand) -> Result<(), Fault> {
     match command {
-        DbCommand::MigrateTo { url } => {
-            let given =
-                url.map(|url| DatabaseUrl::parse(url.trim()).map_err(|why| Fault::Usage(format!("URL: {why}"))));
-            let server = given.transpose()?.map(|url| Server::at(url, &config.net)).or(config.database.clone());
-            migrate(config, &server.ok_or_else(|| Fault::Usage("give the database's URL, or set DATABASE_URL".into()))?)
-                .await
-        }
+        DbCommand::MigrateTo { .. } => match &config.database {
+            Some(server) => migrate(config, server).await,
+            None => Err(Fault::Usage("give the database's URL, or set DATABASE_URL".into())),
+        },
         DbCommand::AdoptKey if config.database.is_none() => {
             Err(Fault::Usage("only workers on PostgreSQL share a key; set DATABASE_URL".into()))
         }
@@ -56,9 +52,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
         ));
     }
     let source = storage::open_file(config).await?;
-    let target = Store::connect(server, &home.0, config.runtime.lease)
-        .await
-        .map_err(|error| storage::unusable(server, &error))?;
+    let target = storage::connect(config, server).await.map_err(|error| storage::unusable(server, &error))?;
     let copied = source.copy_to(&target).await;
     source.close().await;
     let Copied::Yes(tables) = copied.map_err(|error| Fault::Failed(format!("nothing was copied: {error}.")))? else {
@@ -68,6 +62,13 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
     };
 
     adopt_key(config, &target).await?;
+    let has_own_key = home.key_file().exists();
+    if has_own_key && config.accounts.has_encryption_key() {
+        // The other workers will not have the key file.
+        if let Err(denied) = app::accounts(config, &target, &ModelChoice::none(config)?).rotate_key().await {
+            warn(&format!("warning: {} Then run `banto users rotate-key`.", config.say(&denied.notice())));
+        }
+    }
     target.sync_files().await?;
     let attachments = app::attachments(config, &target).share_earlier().await?;
     let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
@@ -81,7 +82,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
         "Copied to {server}, with the prompt files, skills, jobs and core memory, {attachments} attachments and {checkouts} checkouts.\n\
          Now set DATABASE_URL before you start banto again. Without it, banto would go on with the old data in banto.db."
     ))?;
-    if home.key_file().exists() {
+    if has_own_key && !config.accounts.has_encryption_key() {
         print(&format!("Other workers need ENCRYPTION_KEY set to the first line of {}.", home.key_file().display()))?;
     }
     Ok(())

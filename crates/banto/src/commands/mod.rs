@@ -57,10 +57,10 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Approvals(command) => with_store(&config, async |store| approvals::run(store, command).await).await,
         Command::Pair(pair) => with_store(&config, async |store| pair::run(store, pair).await).await,
         Command::Memory(command) => {
-            with_services(&config, async |services| memory::run(&config, &services.memory, command).await).await
+            with_files(&config, async |services| memory::run(&config, &services.memory, command).await).await
         }
         Command::People(people) => {
-            with_services(&config, async |services| people::run(&config, &services.memory, people).await).await
+            with_files(&config, async |services| people::run(&config, &services.memory, people).await).await
         }
         Command::Schedule(command) => schedule::run(&config, command).await,
         Command::Tasks(command) => tasks::run(&config, command).await,
@@ -83,4 +83,13 @@ async fn with_services<T>(
 ) -> Result<T, Fault> {
     let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
     with_store(config, async |store| command(&Services::new(config, store, &client, None)).await).await
+}
+
+/// For a command that reads or changes the files which workers share.
+async fn with_files<T>(config: &Config, command: impl AsyncFnOnce(&Services) -> Result<T, Fault>) -> Result<T, Fault> {
+    with_services(config, async |services| {
+        services.memory.store.sync_files().await?;
+        command(services).await
+    })
+    .await
 }

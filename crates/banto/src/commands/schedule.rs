@@ -7,7 +7,7 @@ use banto_schedule::{Asker, Draft, JobView, Jobs, OccurrenceView, Refused, Reque
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
-use super::with_services;
+use super::with_files;
 use crate::app::App;
 use crate::cli::Format;
 use crate::config::Config;
@@ -147,7 +147,7 @@ pub async fn run(config: &Config, command: ScheduleCommand) -> Result<(), Fault>
 }
 
 async fn with_jobs<T>(config: &Config, command: impl AsyncFnOnce(&Jobs) -> Result<T, Fault>) -> Result<T, Fault> {
-    with_services(config, async |services| command(&services.jobs).await).await
+    with_files(config, async |services| command(&services.jobs).await).await
 }
 
 fn refused(config: &Config, why: Refused) -> Fault {

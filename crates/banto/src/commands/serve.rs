@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::app::App;
-use crate::config::Config;
+use crate::config::{Config, Role};
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::{storage, terminal, vitals};
@@ -32,9 +32,14 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
     });
     let (program, role) = (crate::app::program(), config.daemon.role);
     raise_open_file_limit();
-    let (models, scope) = match role.consumes() {
-        true => (ModelChoice::require(&config).await?, Scope::Everything),
-        false => (ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?, Scope::Intake),
+    let scope = match role {
+        Role::All => Scope::Everything,
+        Role::Producer => Scope::Intake,
+        Role::Consumer => Scope::Work,
+    };
+    let models = match role.consumes() {
+        true => ModelChoice::require(&config).await?,
+        false => ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?,
     };
     let store = tokio::select! {
         store = storage::open_patiently(&config) => store?,
@@ -127,16 +132,6 @@ async fn greet(config: &Config, app: &App, address: SocketAddr) {
     }
     // In one write, so that whoever reads the first line has the rest. They may also have closed its stdout.
     let _ = std::io::stdout().write_all(format!("{}\n", config.say(&said)).as_bytes());
-    if config.database.is_some()
-        && config.home.database().exists()
-        && app.runtime.store().is_unused().await.unwrap_or(false)
-    {
-        let old = config.home.database().display().to_string();
-        terminal::note(&config.say(&notice!(
-            "{old} is not used with PostgreSQL. `banto db migrate-to` copies it to an empty database.",
-            "PostgreSQL では {old} は使われません。`banto db migrate-to` で空のデータベースにコピーできます。"
-        )));
-    }
 }
 
 pub fn listen(config: &Config) -> std::io::Result<TcpListener> {

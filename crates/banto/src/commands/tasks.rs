@@ -122,8 +122,9 @@ async fn follow(config: &Config, app: &App, once: bool) -> Result<(), Fault> {
                 print(&details.fold(format!("{item} {}", status.name()), |line, detail| format!("{line}  {detail}")))?;
             }
         }
-        if !is_busy && poll.is_none() && (once || config.tasks.is_paused()) {
-            if config.tasks.is_paused() {
+        let is_paused = tasks.is_paused().await?;
+        if !is_busy && poll.is_none() && (once || is_paused) {
+            if is_paused {
                 warn("Tasks are paused. `banto tasks resume` lets them go on.");
             }
             return if has_failed && once { Err(Fault::Reported) } else { Ok(()) };
@@ -191,18 +192,24 @@ async fn manage(config: &Config, tasks: &Tasks, store: &Store, command: TasksCom
             wish(find(&task).await?, Some(Wish::Pause), "It pauses before its next model call.").await
         }
         TasksCommand::Pause { task: None } => {
-            signal_file()?.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::write(signal_file()?, "")?;
+            let file = signal_file()?;
+            if store.is_shared() {
+                store.set_state(Tasks::PAUSED, "true").await?;
+            } else {
+                file.parent().map(std::fs::create_dir_all).transpose()?;
+                std::fs::write(file, "")?;
+            }
             Ok(print(
                 "Every task pauses before its next model call, and none is started. `banto tasks resume` undoes this.",
             )?)
         }
-        TasksCommand::Resume { task: Some(_) } if config.tasks.is_paused() => {
+        TasksCommand::Resume { task: Some(_) } if tasks.is_paused().await? => {
             Err(Fault::Failed("all tasks are paused; run `banto tasks resume` with no task".into()))
         }
         TasksCommand::Resume { task: Some(task) } => wish(find(&task).await?, None, "It goes on.").await,
         TasksCommand::Resume { task: None } => {
             config.tasks.signal_file.iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)?;
+            store.clear_state(Tasks::PAUSED).await?;
             for task in tasks.load(TaskFilter::Followed).await?.iter().filter(|task| task.ended_at.is_none()) {
                 store.wish_task(&task.id, None).await?;
             }

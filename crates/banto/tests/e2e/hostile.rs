@@ -2,9 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
-use banto_core::settings::Value as _;
+use banto_core::settings::{Settings, Source, Variable};
 use banto_core::{ConversationId, Input, NewRun, Person, PersonId, Role};
-use banto_store::{Accepted, DatabaseUrl, LEASE, Server, Store, Throttle};
+use banto_store::{Accepted, LEASE, Server, Store, Throttle};
 use banto_testkit::{Answer, Banto, FakeModel, Site, Wire, assert_has, until};
 use serde_json::{Value, json};
 
@@ -14,8 +14,9 @@ use crate::{Calls, results};
 
 /// No surface admits the other roles, so their messages go straight into the daemon's database.
 async fn send_as(banto: &Banto, role: Role, conversation: &str, text: &str) -> String {
-    let server = banto.database_url().map(|url| Server::at(DatabaseUrl::parse(url).unwrap(), &Default::default()));
-    let store = match server {
+    let (mut settings, url) = (Settings::default(), banto.database_url().unwrap_or_default());
+    settings.add_layer(vec![Variable { name: "DATABASE_URL".into(), text: url.into(), source: Source::Default }]);
+    let store = match Server::read(&mut settings, &Default::default()) {
         Some(server) => Store::connect(&server, &banto.path(""), LEASE).await.unwrap(),
         None => Store::open(&banto.path("banto.db")).await.unwrap(),
     };

@@ -236,7 +236,7 @@ impl Settings {
             }
             None => (default, Source::Default),
         };
-        self.report.secrets.extend(value.as_ref().and_then(T::secret).map(String::from));
+        self.report.secrets.extend(value.iter().flat_map(T::secrets).map(String::from));
         let shown = value.as_ref().map(T::to_string);
         self.report.effective.push(Effective { name: key.name(), key: key.path.join("."), value: shown, source });
         self.single_keys.push(key);

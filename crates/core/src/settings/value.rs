@@ -10,9 +10,9 @@ pub trait Value: Display + Sized {
     /// The error says what is wrong and what would be right.
     fn parse(text: &str) -> Result<Self, String>;
 
-    /// The part of the value to keep out of prompts, logs and replies. `Display` must hide it.
-    fn secret(&self) -> Option<&str> {
-        None
+    /// The parts of the value to keep out of prompts, logs and replies. `Display` must hide them.
+    fn secrets(&self) -> Vec<&str> {
+        Vec::new()
     }
 }
 

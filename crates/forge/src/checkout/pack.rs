@@ -86,7 +86,7 @@ impl Checkout {
         fs::write(&file, bundle)?;
         // The base may have moved on from the commits that the bundle builds on.
         let mut deeper = ["--deepen=100", "--unshallow"].into_iter();
-        while !git.holds(&["bundle", "unbundle", &file.to_string_lossy()]).await? {
+        while !git.holds(&["bundle", "verify", "--quiet", &file.to_string_lossy()]).await? {
             let Some(option) = deeper.next().filter(|_| git.repository.join("shallow").exists()) else {
                 tracing::warn!("the work on {} is not taken over, because {} was rewritten", branch.name, branch.base);
                 self.remove().await;
@@ -94,6 +94,7 @@ impl Checkout {
             };
             self.fetch(&branch.base_url, &branch.base, BASE, Some(option)).await?;
         }
+        git.text(&["bundle", "unbundle", &file.to_string_lossy()]).await?;
         fs::remove_file(file)?;
         git.text(&["update-ref", "HEAD", &head]).await?;
         if let Some(pushed) = pushed {

@@ -114,10 +114,6 @@ impl TasksConfig {
     pub fn has_forges(&self) -> bool {
         !self.forges.is_empty()
     }
-
-    pub fn is_paused(&self) -> bool {
-        self.signal_file.as_ref().is_some_and(|file| file.exists())
-    }
 }
 
 impl Briefing {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use banto_core::Halt;
-use banto_runtime::BEAT;
-use banto_store::{KeptWork, Store, StoreError, TaskFilter};
+use banto_store::{KeptWork, Store, StoreError, TaskFilter, persist};
 use tokio::sync::Mutex;
 
 use super::Outcomes;
@@ -64,12 +63,7 @@ impl Keeper {
             },
         };
         // A tool's result is waiting to be stored next, and must not be thrown away.
-        while let Err(error) = self.store.keep_work(&self.subject, &self.holder, work.as_ref()).await {
-            if !matches!(error, StoreError::Unavailable(_)) {
-                return Err(error.into());
-            }
-            tokio::time::sleep(BEAT).await;
-        }
+        persist(|| self.store.keep_work(&self.subject, &self.holder, work.as_ref())).await?;
         work.inspect(|KeptWork { note, .. }| self.checkout.note_kept(note));
         Ok(())
     }

@@ -65,7 +65,7 @@ impl<'a> Lookout<'a> {
         if wish == Some(Wish::Stop) {
             return Some(Interruption::Stop(notice!("The operator stopped it.", "運用者が停止しました。")));
         }
-        if wish == Some(Wish::Pause) || self.tasks.config.is_paused() {
+        if wish == Some(Wish::Pause) || self.tasks.is_paused().await.unwrap_or(false) {
             return Some(Interruption::Pause);
         }
         if Instant::now() >= seen.next_look || nudges != seen.nudges {

@@ -37,7 +37,7 @@ impl Listing {
     pub fn of(home: &Path) -> Self {
         let mut listing = Self::default();
         FILES.iter().chain(&FOLDERS).for_each(|path| listing.add(home, (*path).into()));
-        listing.missing = FOLDERS.into_iter().filter(|folder| !home.join(folder).exists()).collect();
+        listing.missing = FOLDERS.into_iter().chain(["memory"]).filter(|folder| !home.join(folder).exists()).collect();
         listing
     }
 
@@ -50,10 +50,13 @@ impl Listing {
     }
 
     fn add(&mut self, home: &Path, path: String) {
-        match self.try_add(home, &path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => drop(self.unknown.insert(path, error.to_string())),
-            _ => {}
-        }
+        let why = match self.try_add(home, &path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => error.to_string(),
+            // As when the disk that it leads to is not mounted.
+            Err(_) if home.join(&path).is_symlink() => "it is a link that leads nowhere".into(),
+            _ => return,
+        };
+        self.unknown.insert(path, why);
     }
 
     fn try_add(&mut self, home: &Path, path: &str) -> io::Result<()> {
@@ -105,13 +108,23 @@ pub(super) fn write(path: &Path, content: &Content) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }
 
+/// Such a folder may be someone's own project.
+pub(super) fn is_behind_link(home: &Path, path: &str) -> bool {
+    inner_folders(path).any(|folder| home.join(folder).is_symlink())
+}
+
 /// Folders that it leaves empty go too, but for those at the top.
 pub(super) fn remove(home: &Path, path: &str) -> io::Result<()> {
     fs::remove_file(home.join(path))?;
-    for folder in Path::new(path).ancestors().skip(1).filter(|folder| folder.components().count() > 1) {
+    for folder in inner_folders(path) {
         let _ = fs::remove_dir(home.join(folder));
     }
     Ok(())
+}
+
+/// Those that lead to the file from its top folder, innermost first.
+fn inner_folders(path: &str) -> impl Iterator<Item = &Path> {
+    Path::new(path).ancestors().skip(1).filter(|folder| folder.components().count() > 1)
 }
 
 fn stamp(file: &Metadata) -> Stamp {

@@ -14,12 +14,14 @@ use tokio::sync::Mutex;
 
 use crate::files::{private_file, replace_private};
 use crate::memories::next_number;
-use crate::sql::{Durability, Tx, query};
+use crate::sql::{Durability, Query, Row, Tx, no_row, query};
 use crate::{Result, Store, StoreError};
 use folder::{Listing, Stamp};
 
 /// The topic at which writers take turns, and the counter that each of them raises.
 pub(crate) const FILES: &str = "files";
+/// The name of the state that tells one history of the files from another.
+const HISTORY: &str = "files_history";
 const INDEX: &str = "shared-files.json";
 const CONFLICTS: &str = "conflicts";
 const PAUSE: Duration = Duration::from_millis(100);
@@ -34,7 +36,7 @@ pub(crate) struct Mirror {
 #[derive(Default)]
 struct Seen {
     /// `None` if that pass left something undone.
-    state: Option<(Option<i64>, Listing)>,
+    state: Option<(Version, Listing)>,
     warnings: HashSet<String>,
 }
 
@@ -50,7 +52,18 @@ struct Agreed {
     stamp: Option<Stamp>,
 }
 
-type Index = BTreeMap<String, Agreed>;
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Version {
+    /// Differs between databases, and changes when one is put back to a backup.
+    history: String,
+    writes: i64,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Index {
+    version: Version,
+    files: BTreeMap<String, Agreed>,
+}
 
 struct Pass<'a> {
     store: &'a Store,
@@ -62,6 +75,8 @@ struct Pass<'a> {
 enum Fault {
     Store(StoreError),
     File(io::Error),
+    /// It is left as it is on purpose, so trying again is no use.
+    Kept(&'static str),
 }
 
 impl Mirror {
@@ -127,42 +142,75 @@ impl Store {
         let unusable = |error| StoreError::Unavailable(format!("{}: {error}", home.join(INDEX).display()));
         let _lock = mirror.lock().await.map_err(unusable)?;
         let listing = mirror.list().await;
-        // Without it, nothing counts as deleted, and a file that differs is put aside.
-        let index = std::fs::read(home.join(INDEX)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let before: Index = index.unwrap_or_default();
+        let mut saved: Index = std::fs::read(home.join(INDEX))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default();
+        let before = self.still_true(&saved, &listing).await?;
+        let mut save = |index: &Index| -> Result<()> {
+            if *index != saved {
+                replace_private(&home.join(INDEX), serde_json::to_vec(index)?).map_err(unusable)?;
+                saved = index.clone();
+            }
+            Ok(())
+        };
+        // If this pass brought half of a missing folder back and was cut off, the other half would count as deleted.
+        save(&before)?;
 
         let mut stored = BTreeMap::<String, Option<String>>::new();
         for row in self.db.read(query("SELECT path, digest FROM files")).await? {
             stored.insert(row.text("path")?, row.get("digest")?);
         }
-        let paths = BTreeSet::from_iter(stored.keys().chain(listing.files.keys()).chain(before.keys()));
+        let paths = BTreeSet::from_iter(stored.keys().chain(listing.files.keys()).chain(before.files.keys()));
         let mut pass = Pass { store: self, home, listing: &listing, index: before.clone() };
-        let (mut faults, mut outcome) = (listing.unknown.clone(), Ok(()));
+        let (mut faults, mut outcome, mut is_done) = (listing.unknown.clone(), Ok(()), true);
         for path in paths.into_iter().filter(|path| folder::is_shared(path) && !listing.is_unknown(path)) {
             match pass.settle(path, stored.get(path)).await {
                 Ok(()) => {}
-                Err(Fault::File(error)) => drop(faults.insert(path.clone(), error.to_string())),
+                Err(Fault::Kept(why)) => drop(faults.insert(path.clone(), why.into())),
+                Err(Fault::File(error)) => {
+                    faults.insert(path.clone(), error.to_string());
+                    is_done = false;
+                }
                 Err(Fault::Store(error)) => {
                     outcome = Err(error);
                     break;
                 }
             }
         }
-        if pass.index != before {
-            replace_private(&home.join(INDEX), serde_json::to_vec(&pass.index)?).map_err(unusable)?;
-        }
+        save(&pass.index)?;
         let warnings =
             faults.iter().map(|(path, why)| format!("{path} is not kept in step with the other workers: {why}"));
         let warnings = HashSet::from_iter(warnings);
         warnings.difference(&seen.warnings).for_each(|warning| tracing::warn!("{warning}"));
-        let is_done = outcome.is_ok() && faults.len() == listing.unknown.len();
-        *seen = Seen { state: is_done.then_some((now.0, listing)), warnings };
+        *seen = Seen { state: (is_done && outcome.is_ok()).then_some((now.0, listing)), warnings };
         outcome
     }
 
-    async fn files_version(&self) -> Result<Option<i64>> {
-        let rows = self.db.read(query("SELECT value FROM counters WHERE name = $1").bind(FILES)).await?;
-        rows.first().map(|row| row.get("value")).transpose()
+    /// What is left of the index. Where it has no entry, nothing counts as deleted, and a file that differs is put aside.
+    async fn still_true(&self, saved: &Index, listing: &Listing) -> Result<Index> {
+        let mut version = self.files_version().await?;
+        if version.history == saved.version.history && version.writes < saved.version.writes {
+            // Homes that look later, when the count has caught up, have to learn of it too.
+            version.history = banto_core::unique_id();
+            self.set_state(HISTORY, &version.history).await?;
+        }
+        let mut files = saved.files.clone();
+        files.retain(|path, _| version.history == saved.version.history && !listing.is_missing(path));
+        Ok(Index { version, files })
+    }
+
+    async fn files_version(&self) -> Result<Version> {
+        let select = query(
+            "SELECT (SELECT value FROM state WHERE name = $1) AS history,
+                 COALESCE((SELECT value FROM counters WHERE name = $2), 0) AS writes",
+        );
+        let row = self.db.read(select.bind(HISTORY).bind(FILES)).await?.pop().ok_or_else(no_row)?;
+        let history = match row.get("history")? {
+            Some(history) => history,
+            None => self.state_or(HISTORY, &banto_core::unique_id()).await?,
+        };
+        Ok(Version { history, writes: row.get("writes")? })
     }
 }
 
@@ -170,7 +218,7 @@ impl Pass<'_> {
     /// `stored` is `None` for a file that the database has never had, and `Some(None)` for one that was deleted.
     async fn settle(&mut self, path: &str, stored: Option<&Option<String>>) -> std::result::Result<(), Fault> {
         let (file, stamp) = (self.home.join(path), self.listing.files.get(path).copied());
-        let agreed = self.index.get(path).filter(|_| stored.is_some() && !self.listing.is_missing(path));
+        let agreed = self.index.files.get(path).filter(|_| stored.is_some());
         let ours = match agreed {
             Some(agreed) if stamp.is_some() && agreed.stamp == stamp => Some(agreed.digest.clone()),
             _ => folder::read(&file)?.map(|content| content.digest()),
@@ -181,17 +229,26 @@ impl Pass<'_> {
             return Ok(());
         }
 
-        let mut tx = self.store.db.begin(Durability::Synced).await?;
-        tx.take_turn(FILES).await?;
-        let (theirs, ours) = (self::stored(&mut tx, path).await?, folder::read(&file)?);
-        let [their_digest, our_digest] = [&theirs, &ours].map(|content| content.as_ref().map(Content::digest));
-        if their_digest == agreed {
-            store(&mut tx, path, ours).await?;
+        let mut tx = self.store.db.begin_in_turn(Durability::Synced, FILES).await?;
+        let ours = folder::read(&file)?;
+        let our_digest = ours.as_ref().map(Content::digest);
+        let latest =
+            tx.optional(query("SELECT digest FROM files WHERE path = $1 AND digest IS NOT NULL").bind(path)).await?;
+        if latest.map(|row| row.text("digest")).transpose()? == agreed {
+            let writes = store(&mut tx, path, ours).await?;
             tx.commit().await?;
+            self.index.version.writes = writes;
             self.agree(path, our_digest, None);
             return Ok(());
         }
         drop(tx);
+
+        let theirs = self.store.db.read(body_of(path)).await?.first().map(content_from).transpose()?;
+        let (ours, their_digest) = (folder::read(&file)?, theirs.as_ref().map(Content::digest));
+        let our_digest = ours.as_ref().map(Content::digest);
+        if theirs.is_none() && ours.is_some() && folder::is_behind_link(self.home, path) {
+            return Err(Fault::Kept("it was deleted elsewhere, and banto deletes nothing in a folder that is a link"));
+        }
         // Named after its content, so that a file which cannot be replaced is not copied anew at each pass.
         let edited =
             ours.as_ref().zip(our_digest.clone()).filter(|_| our_digest != agreed && our_digest != their_digest);
@@ -217,8 +274,8 @@ impl Pass<'_> {
 
     fn agree(&mut self, path: &str, digest: Option<String>, stamp: Option<Stamp>) {
         match digest {
-            Some(digest) => self.index.insert(path.into(), Agreed { digest, stamp }),
-            None => self.index.remove(path),
+            Some(digest) => self.index.files.insert(path.into(), Agreed { digest, stamp }),
+            None => self.index.files.remove(path),
         };
     }
 }
@@ -231,12 +288,19 @@ impl Content {
 }
 
 pub(crate) async fn stored(tx: &mut Tx, path: &str) -> Result<Option<Content>> {
-    let row = tx.optional(query("SELECT * FROM files WHERE path = $1 AND body IS NOT NULL").bind(path)).await?;
-    row.map(|row| Ok(Content { body: row.get("body")?, is_executable: row.get("is_executable")? })).transpose()
+    tx.optional(body_of(path)).await?.as_ref().map(content_from).transpose()
 }
 
-/// With `None`, notes that the file is deleted.
-pub(crate) async fn store(tx: &mut Tx, path: &str, content: Option<Content>) -> Result<()> {
+fn body_of(path: &str) -> Query {
+    query("SELECT * FROM files WHERE path = $1 AND body IS NOT NULL").bind(path)
+}
+
+fn content_from(row: &Row) -> Result<Content> {
+    Ok(Content { body: row.get("body")?, is_executable: row.get("is_executable")? })
+}
+
+/// With `None`, notes that the file is deleted. Returns how many writes there have been.
+pub(crate) async fn store(tx: &mut Tx, path: &str, content: Option<Content>) -> Result<i64> {
     let upsert = query(
         "INSERT INTO files (path, digest, is_executable, body) VALUES ($1, $2, $3, $4)
          ON CONFLICT (path) DO UPDATE SET digest = $2, is_executable = $3, body = $4",
@@ -244,7 +308,7 @@ pub(crate) async fn store(tx: &mut Tx, path: &str, content: Option<Content>) -> 
     let upsert = upsert.bind(path).bind(content.as_ref().map(Content::digest));
     let is_executable = content.as_ref().is_some_and(|content| content.is_executable);
     tx.execute(upsert.bind(is_executable).bind(content.map(|content| content.body))).await?;
-    next_number(tx, FILES).await.map(drop)
+    next_number(tx, FILES).await
 }
 
 impl From<StoreError> for Fault {

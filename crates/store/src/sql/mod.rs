@@ -64,6 +64,13 @@ impl Database {
         }
     }
 
+    /// Begins when every other transaction on the topic has ended.
+    pub async fn begin_in_turn(&self, durability: Durability, topic: &'static str) -> Result<Tx> {
+        let Self::Postgres(pool) = self else { return self.begin(durability).await };
+        let mut tx = Tx::Postgres(Box::pin(pool.begin_in_turn(topic)).await?);
+        tx.take_turn(topic).await.map(|()| tx)
+    }
+
     pub async fn read(&self, query: Query) -> Result<Vec<Row>> {
         match self {
             Self::Sqlite(file) => file.read(query).await,

@@ -9,7 +9,7 @@ use banto_core::lock;
 use futures_util::future::try_join_all;
 use rusqlite::types::Value;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -27,13 +27,19 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(6);
 const SPARE_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub(crate) struct Pool(Arc<Shared>);
+pub(crate) struct Pool {
+    shared: Arc<Shared>,
+    /// Whether it uses the one connection that is kept free.
+    is_ahead: bool,
+}
 
 struct Shared {
     server: Server,
     /// How long a transaction may stand still, as that of a frozen worker does, before the server ends it.
     stall: Duration,
     slots: Arc<Semaphore>,
+    slot_ahead: Arc<Semaphore>,
+    turns: Mutex<HashMap<&'static str, Arc<tokio::sync::Mutex<()>>>>,
     /// The most recently used comes last.
     idle: Mutex<Vec<(Instant, Connection)>>,
 }
@@ -49,13 +55,19 @@ pub(crate) struct Session {
     pool: Pool,
     loan: Option<(Connection, OwnedSemaphorePermit)>,
     is_in_transaction: bool,
+    turn: Option<OwnedMutexGuard<()>>,
     patience: Duration,
 }
 
 impl Pool {
     pub fn new(server: Server, stall: Duration) -> Self {
         let slots = Arc::new(Semaphore::new(server.pool_size + server.overflow));
-        Self(Arc::new(Shared { server, stall, slots, idle: Mutex::default() }))
+        let (slot_ahead, (turns, idle)) = (Arc::new(Semaphore::new(1)), Default::default());
+        Self { shared: Arc::new(Shared { server, stall, slots, slot_ahead, turns, idle }), is_ahead: false }
+    }
+
+    pub fn ahead(&self) -> Self {
+        Self { is_ahead: true, ..self.clone() }
     }
 
     pub async fn read(&self, query: Query) -> Result<Vec<Row>> {
@@ -69,15 +81,25 @@ impl Pool {
         Ok(Box::new(session))
     }
 
+    /// Waits for this process's other transactions on the topic first, so that they do not each tie up a connection.
+    pub async fn begin_in_turn(&self, topic: &'static str) -> Result<Box<Session>> {
+        let turn = lock(&self.shared.turns).entry(topic).or_default().clone();
+        let turn = timeout(ANSWER_PATIENCE, turn.lock_owned()).await.map_err(|_| silent())?;
+        let mut session = self.begin().await?;
+        session.turn = Some(turn);
+        Ok(session)
+    }
+
     pub fn close(&self) {
-        self.0.slots.close();
-        lock(&self.0.idle).clear();
+        self.shared.slots.close();
+        self.shared.slot_ahead.close();
+        lock(&self.shared.idle).clear();
     }
 
     /// One that is not the pool's. What it is notified of goes to `heard`, until it ends.
     pub async fn connect(&self, heard: Option<UnboundedSender<String>>) -> Result<Connection> {
         let connect = async {
-            let (client, mut socket) = self.0.server.dial().await?;
+            let (client, mut socket) = self.shared.server.dial().await?;
             let drive = async move {
                 while let Some(Ok(message)) = std::future::poll_fn(|context| socket.poll_message(context)).await {
                     if let (AsyncMessage::Notification(notification), Some(heard)) = (message, &heard) {
@@ -89,8 +111,9 @@ impl Pool {
                 Connection { client, statements: HashMap::new(), driver: tokio::spawn(drive).abort_handle() };
             // With a schema of its own, banto can share a database with a program whose tables have the same names.
             let settings = format!(
-                "SET search_path = banto; SET jit = off; SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = {}",
-                self.0.stall.as_millis()
+                "SET search_path = banto; SET jit = off; SET lock_timeout = '10s';
+                 SET idle_in_transaction_session_timeout = {0}; SET tcp_user_timeout = {0}",
+                self.shared.stall.as_millis()
             );
             connection.client.batch_execute(&settings).await?;
             Ok(connection)
@@ -99,21 +122,22 @@ impl Pool {
     }
 
     async fn borrow(&self) -> Result<Session> {
-        let slot = timeout(ANSWER_PATIENCE, self.0.slots.clone().acquire_owned()).await.map_err(|_| silent())?;
+        let slots = if self.is_ahead { &self.shared.slot_ahead } else { &self.shared.slots };
+        let slot = timeout(ANSWER_PATIENCE, slots.clone().acquire_owned()).await.map_err(|_| silent())?;
         let slot = slot.map_err(|_| StoreError::Unavailable("the database is closed".into()))?;
-        let idle = std::iter::from_fn(|| lock(&self.0.idle).pop()).find(|(_, idle)| !idle.client.is_closed());
+        let idle = std::iter::from_fn(|| lock(&self.shared.idle).pop()).find(|(_, idle)| !idle.client.is_closed());
         let connection = match idle {
             Some((_, connection)) => connection,
             None => self.connect(None).await?,
         };
         let loan = Some((connection, slot));
-        Ok(Session { pool: self.clone(), loan, is_in_transaction: false, patience: ANSWER_PATIENCE })
+        Ok(Session { pool: self.clone(), loan, is_in_transaction: false, turn: None, patience: ANSWER_PATIENCE })
     }
 
     fn take_back(&self, connection: Connection) {
-        let mut idle = lock(&self.0.idle);
+        let mut idle = lock(&self.shared.idle);
         idle.push((Instant::now(), connection));
-        if idle.len() > self.0.server.pool_size && idle[0].0.elapsed() > SPARE_LIFE {
+        if idle.len() > self.shared.server.pool_size && idle[0].0.elapsed() > SPARE_LIFE {
             idle.remove(0);
         }
     }
@@ -154,9 +178,13 @@ impl Session {
         Ok(())
     }
 
-    /// After an error, it may have been committed all the same.
     pub async fn commit(mut self: Box<Self>) -> Result<()> {
-        self.run_script("COMMIT").await?;
+        self.run_script("COMMIT").await.map_err(|error| match error {
+            StoreError::Unavailable(why) => {
+                StoreError::Unavailable(format!("{why}; it may have been stored all the same"))
+            }
+            other => other,
+        })?;
         self.is_in_transaction = false;
         Ok(())
     }
@@ -184,7 +212,7 @@ impl Session {
         if matches!(result, Err(StoreError::Unavailable(_))) {
             // Whatever took this one has probably taken the others, and each would take as long to find out.
             self.loan = None;
-            lock(&self.pool.0.idle).clear();
+            lock(&self.pool.shared.idle).clear();
         }
         result
     }

@@ -36,7 +36,7 @@ pub async fn pause(visit: Arc<Visit>, (): ()) -> Result<Accepted<Queued>> {
 }
 
 pub async fn resume(visit: Arc<Visit>, (): ()) -> Result<Accepted<Queued>> {
-    if visit.web.tasks.config().is_paused() {
+    if visit.web.tasks.is_paused().await? {
         return Err(Error::conflict(notice!(
             "All tasks are paused. `banto tasks resume` lets them go on.",
             "すべてのタスクが一時停止中です。`banto tasks resume` で再開できます。"

@@ -121,3 +121,16 @@ async fn rabbitmq_takes_coding_agent_s_messages_and_believes_only_the_forge() {
         assert_eq!((rabbit.take(Rabbit::DEAD).await.len(), rabbit.depth(Rabbit::QUEUE).await.0), (1, 0));
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_pauses_and_resumes_the_tasks_of_every_worker() {
+    let Scene { forge, issue, model, banto } = Scene::new(Kind::GitHub, coder).await;
+    let worker = banto.on_postgres();
+    worker.colleague().run(&["tasks", "pause"]).await.ok();
+    assert_has(&worker.run(&["tasks", "run", "--once"]).await.stderr, &["Tasks are paused"]);
+    assert_eq!(model.count(), 0);
+    worker.colleague().run(&["tasks", "resume"]).await.ok();
+    worker.run(&["tasks", "run", "--once"]).await.ok();
+    assert_eq!(forge.item(issue).await.labels, DONE);
+}

@@ -44,11 +44,14 @@ async fn compose_files_are_valid_and_give_banto_settings_that_it_takes() {
     let alone = &compose(&["compose.yaml", "compose.sandbox.yaml"], |env| env).unwrap()["services"]["banto"];
     assert_eq!((&alone["user"], &alone["ports"][0]["host_ip"]), (&json!("1000:1000"), &json!("127.0.0.1")));
     assert!(!settings_of(alone).await.contains("postgresql://"));
+    let moved = compose(&["compose.yaml"], |env| env + "PORT=8080\n").unwrap();
+    assert_has(&settings_of(&moved["services"]["banto"]).await, &["http://127.0.0.1:8080"]);
     let dev = compose(&["compose.yaml", "compose.dev.yaml"], |env| env).unwrap();
     assert_eq!(dev["services"]["banto"]["build"]["target"], "dev");
 
     assert_has(&compose(&["compose.team.yaml"], |env| env).unwrap_err(), &["make one up"]);
-    let team = &compose(&["compose.team.yaml"], |env| env + SECRETS).unwrap()["services"];
+    let team = &compose(&["compose.team.yaml", "compose.team.sandbox.yaml"], |env| env + SECRETS).unwrap()["services"];
+    assert_eq!(team["consumer"]["security_opt"], alone["security_opt"]);
     assert_eq!((&team["consumer"]["ports"], &team["banto"]["ports"]), (&Value::Null, &alone["ports"]));
     for (service, role) in [("banto", "producer"), ("consumer", "consumer")] {
         assert_eq!(

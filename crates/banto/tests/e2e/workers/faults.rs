@@ -132,6 +132,22 @@ async fn postgres_ends_the_transaction_of_a_frozen_worker() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_runs_that_wait_for_one_lock_leave_the_worker_its_leases_and_its_connections() {
+    let (banto, _model, _gate) = obedient();
+    let banto = banto.env("WORKER_LEASE", "3").env("DATABASE_POOL_SIZE", "2").env("DATABASE_MAX_OVERFLOW", "0");
+    let other = banto.colleague();
+    let (busy, _rival) = (banto.serve().await, other.serve_as("producer").await);
+    banto.sql(&[
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END'",
+        "CREATE TRIGGER dawdle AFTER INSERT ON calls FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    ]);
+    let ask = async |number| busy.ask(&format!("c{number}"), "Hi").await;
+    assert_eq!(futures_util::future::join_all((0..12).map(ask)).await, ["re: Hi"; 12]);
+    assert_eq!(banto.sql(&["SELECT MAX(fence) FROM runs WHERE kind = 'chat'"]), ["1"]);
+}
+
+#[tokio::test]
 async fn health_stays_fresh_during_a_long_run() {
     let (banto, model) = scripted([Answer::text("never").behind(&Gate::closed())]);
     banto.write("config.yaml", "continuous:\n  healthcheck: {dir: alive, update_interval_seconds: 0.1}\n");

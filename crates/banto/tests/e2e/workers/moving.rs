@@ -1,6 +1,6 @@
 //! `banto db migrate-to`.
 
-use banto_testkit::{Banto, FakeModel, assert_has};
+use banto_testkit::{Banto, FakeModel, Wire, assert_has, until};
 use serde_json::json;
 
 use crate::banto;
@@ -33,6 +33,16 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
     let queued = producer.send("c", "Still there?").await;
     producer.stop().await;
 
+    let old = old.env("DATABASE_URL", url);
+    assert_has(old.run(&["serve"]).await.failed(2), &["is empty", "banto db migrate-to"]);
+    let old = old.without("DATABASE_URL");
+    let consumer = target.colleague().on(&model, Wire::Chat);
+    let consumer = consumer.serve_as("consumer").await;
+    let listeners = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN banto'";
+    until("it listens", async || target.sql(&[listeners]).len() == 1).await;
+    assert_has(old.run(&["db", "migrate-to", url]).await.failed(1), &["is in use"]);
+    consumer.stop().await;
+
     let found = old.json(&["memory", "search", "boiler"]).await;
     assert_has(
         old.run(&["db", "migrate-to", url]).await.ok(),
@@ -58,4 +68,20 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
     assert_has(&model.last().raw, &["Mochi", "ビスケット"]);
     assert_eq!(std::fs::read_dir(new.path("workspace/chat-attachments")).unwrap().count(), 1);
     assert_eq!(daemon.try_sign_in("ann", banto_testkit::PASSWORD).await, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_gets_model_keys_under_the_key_that_all_workers_are_given() {
+    let (model, target) = (FakeModel::echo(), banto().on_postgres());
+    let (old, url) = (on_file(&model), target.database_url().unwrap());
+    let daemon = old.serve().await;
+    let ann = daemon.user("ann", json!({"admin": true})).await;
+    ann.ok("PUT", "me/settings", json!({"provider": "openai", "model": "mine", "api_key": "sk-made-up-own-key"})).await;
+    daemon.stop().await;
+
+    let old = old.env("ENCRYPTION_KEY", "made-up-key-for-all");
+    assert!(!old.run(&["db", "migrate-to", url]).await.ok().contains("first line"));
+    let checked = old.colleague().env("DATABASE_URL", url).run(&["doctor"]).await;
+    assert!(!checked.ok().contains("cannot be decrypted"));
 }

@@ -17,6 +17,7 @@ async fn a_producer_calls_no_model_and_a_consumer_takes_nothing_in() {
     let run = producer.send("c", "One").await;
     assert_has(&producer.ask("other", "/help").await, &["/stop"]);
     assert_eq!(producer.run(&run).await["status"], "queued");
+    assert_has(&producer.ask("c", "/status").await, &["Queued for"]);
     let has_file = |role: &str| banto.path(&format!("healthcheck/{role}.health")).exists();
     until("the health file is there", async || has_file("producer")).await;
     assert!(!has_file("consumer"));
@@ -159,10 +160,13 @@ async fn postgres_workers_with_different_keys_refuse_to_start() {
     let (first, other) = (with(OURS), with("made-up-key-number-two"));
     first.serve().await.stop().await;
     with(OURS).serve().await.stop().await;
+    other.write("AGENT.md", "From another team.");
     for home in [&other, &banto] {
         assert_has(home.run(&["serve"]).await.failed(2), &["ENCRYPTION_KEY", "adopt-key"]);
         assert_has(&home.run(&["doctor"]).await.stdout, &["FAIL  keys"]);
     }
+
+    assert_eq!(banto.sql(&["SELECT COUNT(*) FROM files"]), ["0"]);
 
     let rotating = other.colleague().env("OLD_ENCRYPTION_KEY", OURS);
     rotating.run(&["users", "rotate-key"]).await.ok();
@@ -170,4 +174,38 @@ async fn postgres_workers_with_different_keys_refuse_to_start() {
     first.run(&["serve"]).await.failed(2);
     first.run(&["db", "adopt-key"]).await.ok();
     first.serve().await.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_leaves_a_run_that_waits_for_approval_with_its_worker_while_that_lives() {
+    let (banto, _model, _gate) = obedient();
+    let Pair { producer, consumer, front, back } = Pair::start(banto).await;
+    let waiting = || front.sql(&["SELECT id FROM runs WHERE status = 'waiting'"]);
+    let runs =
+        join_all(["a", "b", "c", "d", "e"].map(async |c| producer.send(c, &format!("run touch {c}")).await)).await;
+    until("all ask", async || waiting().len() == 5).await;
+    let other = back.colleague();
+    let _other = other.serve_as("consumer").await;
+    for (conversation, run) in ["a", "b", "c", "d"].into_iter().zip(&runs) {
+        producer.send(conversation, "yes").await;
+        producer.ended(run).await;
+        assert!(back.path(&format!("workspace/{conversation}")).exists());
+    }
+
+    consumer.stop().await;
+    assert_eq!(waiting(), runs[4..]);
+    producer.send("e", "yes").await;
+    producer.ended(&runs[4]).await;
+    assert!(other.path("workspace/e").exists());
+}
+
+#[tokio::test]
+async fn a_restart_reaches_every_daemon() {
+    let model = FakeModel::echo();
+    let banto = banto_on(&model);
+    let (producer, _consumer) = (banto.serve_as("producer").await, banto.serve_as("consumer").await);
+    producer.ask("c", "Hi").await;
+    producer.send("c", "/restart").await;
+    until("both have started again", async || banto.logs().matches("started on").count() == 4).await;
 }

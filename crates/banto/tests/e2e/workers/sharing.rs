@@ -16,9 +16,14 @@ async fn until_has(banto: &Banto, path: &str, text: Option<&str>) {
     until(&format!("{path} is {text:?}"), async || fs::read_to_string(banto.path(path)).ok().as_deref() == text).await;
 }
 
-/// Any command that opens the database brings its home in step.
+fn put_aside(banto: &Banto) -> Vec<String> {
+    let files = fs::read_dir(banto.path("conflicts")).unwrap();
+    files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+}
+
+/// A command that reads the shared files brings its home in step.
 async fn sync(banto: &Banto) {
-    banto.run(&["runs", "list"]).await.ok();
+    banto.run(&["schedule", "list"]).await.ok();
 }
 
 #[tokio::test]
@@ -94,10 +99,57 @@ async fn postgres_loses_neither_side_of_a_conflict_and_a_missing_folder_deletes_
         assert_eq!([home.read("RULES.md"), home.read("skills/tea/SKILL.md")], ["One's.", SKILL]);
         assert!(!home.path("config.yaml").exists() && !home.path(".env").exists());
     }
-    let aside =
-        fs::read_dir(two.path("conflicts")).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
-    assert_eq!(Vec::from_iter(aside), ["Two's."]);
+    assert_eq!(put_aside(&two), ["Two's."]);
     assert_has(&two.logs(), &["RULES.md was also changed elsewhere"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_that_is_restored_from_a_backup_costs_no_home_its_newer_files() {
+    let (one, _model, _gate) = obedient();
+    let two = one.colleague();
+    one.write("RULES.md", "Old.");
+    sync(&one).await;
+    one.sql(&["CREATE TABLE public.backup AS SELECT * FROM files"]);
+    one.write("RULES.md", "New.");
+    sync(&one).await;
+    sync(&two).await;
+    one.sql(&[
+        "DELETE FROM files",
+        "INSERT INTO files SELECT * FROM public.backup",
+        "UPDATE counters SET value = 1 WHERE name = 'files'",
+    ]);
+    // By the time that the second home looks, there have been as many writes as it knew of.
+    one.write("AGENT.md", "You are Mochi.");
+    for home in [&one, &two] {
+        sync(home).await;
+        assert_eq!((home.read("RULES.md"), put_aside(home)), ("Old.".into(), vec!["New.".into()]));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_deletes_nothing_through_a_link_or_because_of_one_that_leads_nowhere() {
+    let (one, _model, _gate) = obedient();
+    let two = one.colleague();
+    one.write("project/SKILL.md", SKILL);
+    one.write("memory/core/memory.md", "By hand.\n");
+    fs::create_dir_all(one.path("skills")).unwrap();
+    std::os::unix::fs::symlink(one.path("project"), one.path("skills/tea")).unwrap();
+    sync(&one).await;
+    fs::rename(one.path("project"), one.path("unmounted")).unwrap();
+    fs::remove_dir_all(one.path("memory")).unwrap();
+    sync(&one).await;
+    sync(&two).await;
+    assert_eq!([two.read("skills/tea/SKILL.md"), one.read("memory/core/memory.md")], [SKILL, "By hand.\n"]);
+
+    fs::rename(one.path("unmounted"), one.path("project")).unwrap();
+    fs::remove_dir_all(two.path("skills/tea")).unwrap();
+    for home in [&two, &one, &two] {
+        sync(home).await;
+    }
+    assert!(one.read("project/SKILL.md") == SKILL && !two.path("skills/tea").exists());
+    assert_has(&one.logs(), &["leads nowhere", "deletes nothing in a folder that is a link"]);
 }
 
 #[tokio::test]
