@@ -67,7 +67,7 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
     assert_eq!(daemon.ended(&queued).await["reply"], "re: Still there?");
     assert_has(&model.last().raw, &["Mochi", "ビスケット"]);
     assert_eq!(std::fs::read_dir(new.path("workspace/chat-attachments")).unwrap().count(), 1);
-    assert_eq!(daemon.try_sign_in("ann", banto_testkit::PASSWORD).await, 200);
+    assert_eq!(daemon.try_sign_in("ann", banto_testkit::PASSWORD).await, 303);
 }
 
 #[tokio::test]

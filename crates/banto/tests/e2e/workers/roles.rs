@@ -64,7 +64,8 @@ async fn postgres_drafts_approvals_and_stop_reach_across_machines() {
         chat.press(Alice, &question, &question.buttons[0].0);
         chat.reply(dm, "results:").await;
         assert!(pair.back.path("workspace/proof").exists() && !pair.front.path("workspace/proof").exists());
-        assert_eq!((chat.state().sockets.len(), chat.texts(dm).len()), (1, 3));
+        assert_eq!(chat.state().sockets.len(), 1);
+        assert_eq!(chat.texts(dm).len(), 3);
     })
     .await;
 }
@@ -183,7 +184,7 @@ async fn postgres_leaves_a_run_that_waits_for_approval_with_its_worker_while_tha
     let Pair { producer, consumer, front, back } = Pair::start(banto).await;
     let waiting = || front.sql(&["SELECT id FROM runs WHERE status = 'waiting'"]);
     let runs =
-        join_all(["a", "b", "c", "d", "e"].map(async |c| producer.send(c, &format!("run touch {c}")).await)).await;
+        join_all(["a", "b", "c", "d", "e"].map(async |c| producer.send(c, &format!("run echo > {c}")).await)).await;
     until("all ask", async || waiting().len() == 5).await;
     let other = back.colleague();
     let _other = other.serve_as("consumer").await;
