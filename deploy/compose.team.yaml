@@ -60,6 +60,7 @@ services:
     restart: unless-stopped
 
 volumes:
-  logins:
+  # The same as in compose.yaml.
+  logins: {name: banto_logins}
   postgres:
   rabbitmq:

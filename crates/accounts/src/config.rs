@@ -89,11 +89,11 @@ impl AccountsConfig {
         self.directory.is_some()
     }
 
-    /// Whether the directory says who of its people is an admin.
     pub fn has_encryption_key(&self) -> bool {
         self.encryption_key.is_some()
     }
 
+    /// Whether the directory says who of its people is an admin.
     pub fn has_admin_groups(&self) -> bool {
         self.directory.as_ref().is_some_and(|directory| !directory.admin_groups.is_empty())
     }

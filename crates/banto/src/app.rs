@@ -14,7 +14,7 @@ use banto_models::Embeddings;
 use banto_net::Client;
 use banto_runtime::{Controls, RestartCheck, Runtime, Scope, Setup};
 use banto_schedule::{Jobs, Task};
-use banto_store::{Share, Store};
+use banto_store::{Share, Store, persist};
 use banto_tools::{Attachments, Skills, Workspace};
 use banto_web::Web;
 use tokio::sync::{Notify, oneshot};
@@ -126,7 +126,7 @@ impl App {
             other => Fault::Usage(config.say(&other.notice())),
         })?;
         // Not before: a home that is refused must not change the others' files.
-        store.sync_files().await?;
+        if is_daemon { persist(|| store.sync_files()).await } else { store.sync_files().await }?;
         let engines = engines::all(config, &models, &services, &clis, &accounts);
         let Services { controls, memory, jobs, tasks, chat, .. } = services;
         let setup = Setup {

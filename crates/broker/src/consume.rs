@@ -85,7 +85,9 @@ impl Broker {
             match if open.contains(&run) { Ok(Some(Status::Queued)) } else { store.status(&run).await } {
                 Err(_) | Ok(Some(Status::Queued | Status::Running)) => match since.elapsed() < LONGEST_HOLD {
                     true => still.push(Held { run, message, since }),
-                    false => drop(message.reject(BasicRejectOptions { requeue: true }).await?),
+                    false if is_own(&message.data) => drop(message.reject(BasicRejectOptions { requeue: true }).await?),
+                    // Another program's would come back as a second run, and the database has the first.
+                    false => drop(message.ack(BasicAckOptions::default()).await?),
                 },
                 Ok(Some(Status::Failed)) => {
                     self.bury(line, &message, &format!("it failed; `banto runs show {run}` says why")).await?
@@ -103,4 +105,8 @@ impl Broker {
         line.publish(&queue, std::slice::from_ref(&message.data), Some(&why)).await?;
         Ok(message.ack(BasicAckOptions::default()).await.map(drop)?)
     }
+}
+
+fn is_own(body: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(body).is_ok_and(|message| message["type"] == RUN)
 }

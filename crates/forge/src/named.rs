@@ -1,6 +1,6 @@
 //! coding_agent's queue messages. Like a webhook, one only says where to look: the forge says whether there is work, and who asked.
 
-use banto_core::{Halt, NewRun, Notice, Outcome};
+use banto_core::{ConversationId, Halt, NewRun, Notice, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -41,6 +41,8 @@ impl Tasks {
         let site = self.sites.iter().find(|site| site.config.product == product);
         let forge = site.ok_or("its forge is not set up here")?.config.name.clone();
         let mut run = self.poll_run(Some((&forge, &repo)));
+        // It may have to wait out a pause, which the repository's other polls must not.
+        run.conversation = ConversationId::new(format!("{}#{number}", run.conversation));
         run.input.origin = Some(Box::new(json!(Named { forge, repo, number, is_pull })));
         Ok(run)
     }

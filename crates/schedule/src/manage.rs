@@ -181,7 +181,9 @@ impl Jobs {
             // The files come second: written first, a toggle that is worked out again would turn the job back.
             let is_stored = match (self.store.write_jobs(&plan.writes, worker).await, &asker.key) {
                 // Only the server's answer may have been lost.
-                (Err(StoreError::Unavailable(_)), Some(key)) => persist(|| self.store.job_answer(key)).await?.is_some(),
+                (Err(error @ StoreError::Unavailable(_)), Some(key)) => {
+                    persist(|| self.store.job_answer(key)).await?.map(|_| true).ok_or(error)?
+                }
                 (result, _) => result?,
             };
             if is_stored {

@@ -145,7 +145,8 @@ impl Store {
         let Some(row) = tx.optional(update).await? else { return Ok(Answered::NotOpen) };
         let wake = query(
             "UPDATE runs SET woken = 1, wake_at = 0, status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END,
-                 owner = COALESCE($2, owner), lease_until = (SELECT now_ms FROM clock) + $3,
+                 owner = COALESCE($2, owner),
+                 lease_until = CASE WHEN $2 IS NULL THEN lease_until ELSE (SELECT now_ms FROM clock) + $3 END,
                  worker = CASE status WHEN 'waiting' THEN COALESCE($2, worker) ELSE COALESCE(worker, $2) END
              WHERE id = $1",
         );

@@ -133,11 +133,15 @@ impl Store {
 
 /// Repeats an operation for as long as the database is away. Doing it twice must do no harm.
 pub async fn persist<T, F: Future<Output = Result<T>>>(operation: impl Fn() -> F) -> Result<T> {
+    let mut has_waited = false;
     loop {
         match operation().await {
-            Err(StoreError::Unavailable(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(StoreError::Unavailable(why)) if !has_waited => tracing::error!("waiting for the database: {why}"),
+            Err(StoreError::Unavailable(_)) => {}
             outcome => return outcome,
         }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        has_waited = true;
     }
 }
 

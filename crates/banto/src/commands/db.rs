@@ -1,5 +1,6 @@
 //! `banto db`: moving a home to PostgreSQL, and the key that its workers share.
 
+use banto_forge::Tasks;
 use banto_store::{Copied, Server, Store};
 use clap::Subcommand;
 
@@ -68,6 +69,10 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
         if let Err(denied) = app::accounts(config, &target, &ModelChoice::none(config)?).rotate_key().await {
             warn(&format!("warning: {} Then run `banto users rotate-key`.", config.say(&denied.notice())));
         }
+    }
+    if let Some(pause_file) = config.tasks.signal_file.as_ref().filter(|file| file.exists()) {
+        target.set_state(Tasks::PAUSED, "true").await?;
+        std::fs::remove_file(pause_file)?;
     }
     target.sync_files().await?;
     let attachments = app::attachments(config, &target).share_earlier().await?;

@@ -29,9 +29,10 @@ pub use schedule::ScheduleCommand;
 pub use tasks::TasksCommand;
 pub use users::UsersCommand;
 
-use crate::app::Services;
+use crate::app::{self, Services};
 use crate::cli::{Chat, Cli, Command};
 use crate::config::Config;
+use crate::engines::ModelChoice;
 use crate::fault::Fault;
 use crate::{storage, terminal};
 
@@ -88,7 +89,13 @@ async fn with_services<T>(
 /// For a command that reads or changes the files which workers share.
 async fn with_files<T>(config: &Config, command: impl AsyncFnOnce(&Services) -> Result<T, Fault>) -> Result<T, Fault> {
     with_services(config, async |services| {
-        services.memory.store.sync_files().await?;
+        let store = &services.memory.store;
+        // A home that would be refused as a worker must not change the others' files.
+        if store.is_shared()
+            && app::accounts(config, store, &ModelChoice::none(config)?).check_shared_key().await.is_ok()
+        {
+            store.sync_files().await?;
+        }
         command(services).await
     })
     .await

@@ -54,7 +54,10 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
     let token = token(&mut config)?;
 
     let (address, model) = (listener.local_addr()?, models.to_string());
-    let app = App::start_on(store, &config, models, scope).await?;
+    let app = tokio::select! {
+        app = App::start_on(store, &config, models, scope) => app?,
+        () = &mut told_to_stop => return Ok(()),
+    };
     config.daemon.watchdog.inspect(|limit| vitals::start_watchdog(*limit, &app.runtime));
     let broker = connect_broker(&config, &app).await;
     tracing::info!(home = %config.home.0.display(), database = storage::location(&config), %role, model, "started on {address}");

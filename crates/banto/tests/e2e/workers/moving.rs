@@ -72,7 +72,7 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn postgres_gets_model_keys_under_the_key_that_all_workers_are_given() {
+async fn postgres_gets_the_pause_and_model_keys_in_a_form_that_all_workers_can_use() {
     let (model, target) = (FakeModel::echo(), banto().on_postgres());
     let (old, url) = (on_file(&model), target.database_url().unwrap());
     let daemon = old.serve().await;
@@ -81,7 +81,9 @@ async fn postgres_gets_model_keys_under_the_key_that_all_workers_are_given() {
     daemon.stop().await;
 
     let old = old.env("ENCRYPTION_KEY", "made-up-key-for-all");
+    old.run(&["tasks", "pause"]).await.ok();
     assert!(!old.run(&["db", "migrate-to", url]).await.ok().contains("first line"));
     let checked = old.colleague().env("DATABASE_URL", url).run(&["doctor"]).await;
     assert!(!checked.ok().contains("cannot be decrypted"));
+    assert_eq!(target.sql(&["SELECT value FROM state WHERE name = 'tasks_paused'"]), ["true"]);
 }

@@ -167,6 +167,7 @@ async fn postgres_workers_with_different_keys_refuse_to_start() {
         assert_has(&home.run(&["doctor"]).await.stdout, &["FAIL  keys"]);
     }
 
+    other.run(&["schedule", "list"]).await.ok();
     assert_eq!(banto.sql(&["SELECT COUNT(*) FROM files"]), ["0"]);
 
     let rotating = other.colleague().env("OLD_ENCRYPTION_KEY", OURS);
@@ -196,6 +197,10 @@ async fn postgres_leaves_a_run_that_waits_for_approval_with_its_worker_while_tha
 
     consumer.stop().await;
     assert_eq!(waiting(), runs[4..]);
+    producer.send("e", "yes").await;
+    // That was for a command in another folder.
+    until("the other asks", async || front.sql(&["SELECT id FROM approvals WHERE conversation = 'e'"]).len() == 2)
+        .await;
     producer.send("e", "yes").await;
     producer.ended(&runs[4]).await;
     assert!(other.path("workspace/e").exists());
