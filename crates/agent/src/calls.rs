@@ -79,12 +79,12 @@ impl Turn<'_> {
             private: has(Effect::ReadsPrivate),
             remembered: has(Effect::Remembers) || has(Effect::Schedules),
             web,
-            unlocks: Vec::new(),
+            ..Origin::default()
         };
         let result = match tool.call(arguments, &about).await {
             Ok(output) => {
                 origin.untrusted |= output.untrusted;
-                origin.unlocks = output.unlocks;
+                (origin.unlocks, origin.is_last) = (output.unlocks, output.is_last);
                 ToolResult { images: output.images, failed: false, ..ToolResult::failure(call, output.text) }
             }
             Err(why) => ToolResult::failure(call, why),

@@ -231,7 +231,8 @@ impl Turn<'_> {
             return Ok(Progress::Ready(Response::Deny(NOBODY.into())));
         }
         let key = self.open_key(&format!("question/{}", fingerprint(&text.english)), &["/answered"]);
-        let question = Question { text, conversation_rule: String::new(), always_rule: String::new(), choices };
+        let question =
+            Question { text, conversation_rule: String::new(), always_rule: String::new(), choices, patience: None };
         let (why, response) = match self.host.approval(&key, &question).await? {
             Approval::Pending { until } => return Ok(Progress::Waiting(until)),
             Approval::Chosen(words) => (format!("The answer was: {words}"), respond(words)),

@@ -22,9 +22,16 @@ pub(crate) struct Situation<'a> {
     pub skip_permissions: bool,
 }
 
+impl Situation<'_> {
+    fn has_nothing_to_leak(&self) -> bool {
+        matches!(self.audience, Audience::Everyone | Audience::Group(_)) || !self.holds_private
+    }
+}
+
 pub(crate) fn may_use(run: &Run, name: &str, tool: &dyn Tool) -> bool {
     let is_ordinary = tool.effects().iter().all(|effect| match run.person.role {
         Role::Admin => true,
+        _ if *effect == Effect::Publishes => true,
         Role::System => matches!(effect, Effect::ReadsWeb | Effect::Remembers | Effect::Posts),
         Role::Member => matches!(effect, Effect::ReadsWeb | Effect::Remembers | Effect::Schedules),
         Role::Guest => matches!(effect, Effect::ReadsWeb | Effect::Remembers),
@@ -61,6 +68,8 @@ pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -
             Verdict::Ask(question(call, concern, &reason, situation.marked))
         }
         (None, true, Lane::Background) => unattended(),
+        // A shared skill has let them publish what they like, so only what they might not mean to is stopped.
+        (None, false, _) if *concern == Concern::Publishes && situation.has_nothing_to_leak() => Verdict::Allow,
         (None, false, _) => {
             Verdict::Refuse(format!("Refused: this needs an admin. {why} /new starts a clean conversation."))
         }
@@ -69,8 +78,7 @@ pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -
 
 /// Whether this is just what the job was given the tool for, so that it goes ahead even after outside text.
 fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Concern) -> bool {
-    let is_public = matches!(situation.audience, Audience::Everyone | Audience::Group(_));
-    let has_nothing_to_leak = is_public || !situation.holds_private;
+    let has_nothing_to_leak = situation.has_nothing_to_leak();
     match concern {
         Concern::SendsOutward => true,
         // The operator has chosen these for coding tasks.
@@ -80,7 +88,7 @@ fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Con
         // A new job's text could carry private data anywhere that the job can post or fetch.
         Concern::ChangesJobs => has_nothing_to_leak,
         // The default tools do not go so far as to carry a DM's memories to a channel.
-        Concern::SendsElsewhere { .. } => has_nothing_to_leak || duty.declares(&call.name),
+        Concern::SendsElsewhere { .. } | Concern::Publishes => has_nothing_to_leak || duty.declares(&call.name),
         _ => false,
     }
 }
@@ -199,6 +207,9 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
             let rule = format!("turning {name} on");
             (notice!("Turn {name} on?", "{name} をオンにしますか?"), &whole_call, rule.clone(), rule)
         }
+        Concern::Publishes => {
+            any_call(notice!("Do this on the social account?", "SNS のアカウントでこの操作を行いますか?"))
+        }
         Concern::Unknown => any_call(notice!("Let this tool be used?", "このツールの使用を許可しますか?")),
         Concern::SendsOutward => {
             any_call(notice!("Make this call to an outside service?", "外部サービスに対してこの操作を行いますか?"))
@@ -222,11 +233,12 @@ fn question(call: &ToolCall, concern: &Concern, reason: &Notice, marked: bool) -
         conversation_rule,
         always_rule,
         choices: Vec::new(),
+        patience: None,
     }
 }
 
 /// The bar marks every line as the model's, so that none can pass for banto's own.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     text.split('\n').map(|line| format!("  | {}", visible(line))).collect::<Vec<_>>().join("\n")
 }
 

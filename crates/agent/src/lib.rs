@@ -21,6 +21,7 @@ use async_trait::async_trait;
 use banto_core::{Cli, Engine, Halt, Host, Model, Outcome, Recall, Run, Venue};
 
 pub use config::AgentConfig;
+pub use gate::quoted;
 pub use prompt::Prompt;
 pub use served::{Errands, Menu};
 pub use toolbox::Toolbox;
@@ -44,4 +45,10 @@ impl Engine for Agent {
         turn.open().await?;
         turn.finish().await
     }
+}
+
+/// The agent, on whichever engine the run is to have.
+#[async_trait]
+pub trait AgentFor: Send + Sync {
+    async fn agent_for(&self, run: &Run, host: &dyn Host) -> Result<Agent, Halt>;
 }

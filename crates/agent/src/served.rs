@@ -99,6 +99,6 @@ impl Engine for Errands {
                 Progress::Waiting(until) => return Ok(Outcome::Wait { until }),
             },
         };
-        Ok(Outcome::Done { reply: Some(reply.to_string()), last_step: None, follow_ups: Vec::new() })
+        Ok(Outcome::saying(Some(reply.to_string())))
     }
 }

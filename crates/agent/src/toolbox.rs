@@ -60,7 +60,7 @@ impl Offered<'_> {
             return Ok(tool.clone());
         }
         for shelf in &self.shelves {
-            if let Some(found) = shelf.tool(name).await {
+            if let Some(found) = shelf.tool(name, self.run).await {
                 return found;
             }
         }

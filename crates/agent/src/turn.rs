@@ -60,8 +60,11 @@ impl<'a> Turn<'a> {
                 calls
             };
             for (index, call) in calls.iter().enumerate() {
-                if let Some(until) = self.use_tool(&format!("tool/{round}/{index}"), call).await? {
+                let key = format!("tool/{round}/{index}");
+                if let Some(until) = self.use_tool(&key, call).await? {
                     return Ok(Outcome::Wait { until });
+                } else if matches!(self.context.own(&key), Some(Step::ToolResult { origin, .. }) if origin.is_last) {
+                    return Ok(Outcome::saying(None));
                 }
             }
             if let Some(outcome) = self.outcome_of_commands(round) {

@@ -14,6 +14,7 @@ use banto_models::Embeddings;
 use banto_net::Client;
 use banto_runtime::{Controls, RestartCheck, Runtime, Scope, Setup};
 use banto_schedule::{Jobs, Task};
+use banto_social::Social;
 use banto_store::{Share, Store, persist};
 use banto_tools::{Attachments, Skills, Workspace};
 use banto_web::Web;
@@ -33,6 +34,7 @@ pub struct Services {
     pub jobs: Arc<Jobs>,
     pub tasks: Arc<Tasks>,
     pub chat: Option<Arc<Chat>>,
+    pub social: Option<Arc<Social>>,
     pub tools: Toolbox,
 }
 
@@ -67,7 +69,9 @@ impl Services {
             },
         );
         tools.extend(tasks.tool());
-        let (tools_so_far, names) = (tools.clone(), OnceLock::new());
+        let social = social(config, store, client);
+        let behind_skills = social.as_ref().map(Social::tools).unwrap_or_default();
+        let (tools_so_far, names) = ([&tools[..], &behind_skills].concat(), OnceLock::new());
         let surroundings =
             Configured { chat: config.chat.clone(), tools: tools_so_far, names, servers: servers.clone() };
         let jobs = Arc::new(Jobs {
@@ -81,8 +85,9 @@ impl Services {
             changed: Notify::new(),
         });
         tools.push(jobs.tool());
-        let tools = Toolbox { tools, shelves: vec![Arc::new(Skills::new(workspace)), Arc::new(servers)] };
-        Self { controls, memory, jobs, tasks, chat, tools }
+        let tools =
+            Toolbox { tools, shelves: vec![Arc::new(skills(config).unlocking(behind_skills)), Arc::new(servers)] };
+        Self { controls, memory, jobs, tasks, chat, social, tools }
     }
 }
 
@@ -144,7 +149,7 @@ impl App {
             zone: config.zone.clone(),
             redactor: config.redactor.clone(),
             model: models.to_string(),
-            skills: Some(Arc::new(Skills::new(workspace(config)))),
+            skills: Some(Arc::new(skills(config))),
             controls: controls.clone(),
             // Someone at a terminal sees their own failures.
             report_to: config.chat.report_place().filter(|_| is_daemon),
@@ -173,7 +178,7 @@ impl App {
             memory: self.memory.clone(),
             jobs: self.jobs.clone(),
             tasks: self.tasks.clone(),
-            skills: Skills::new(workspace(config)),
+            skills: skills(config),
             attachments: attachments(config, self.runtime.store()),
             home: config.home.0.clone(),
             zone: config.zone.clone(),
@@ -225,6 +230,25 @@ pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {
     })
 }
 
+fn social(config: &Config, store: &Store, client: &Client) -> Option<Arc<Social>> {
+    let report_place = config.chat.report_place();
+    let parts = banto_social::Parts {
+        store: store.clone(),
+        client: client.clone(),
+        net: config.net.clone(),
+        redactor: config.redactor.clone(),
+        lang: config.lang,
+        zone: config.zone.clone(),
+        may_report: report_place.as_ref().is_some_and(|place| config.chat.lets_post(Some(place))),
+        report_place,
+    };
+    Social::new(&config.social, parts)
+}
+
+pub fn skills(config: &Config) -> Skills {
+    Skills::new(workspace(config), config.social.skills())
+}
+
 /// Nobody may be there to repair a daemon that does not come back.
 fn restart_check(config: &Config) -> RestartCheck {
     let flags = config.flags.clone();
@@ -270,7 +294,7 @@ pub fn attachments(config: &Config, store: &Store) -> Attachments {
 
 /// The kinds of run that have limits of their own.
 fn apart(config: &Config) -> Vec<Share> {
-    let jobs = [Task::Job, Task::Heartbeat, Task::Maintenance].map(Task::kind);
+    let jobs = [Task::Job, Task::Heartbeat, Task::Maintenance, Task::Social].map(Task::kind);
     let jobs = config.runtime.max_concurrent_jobs.map(|room| Share { kinds: jobs.into(), room });
     jobs.into_iter().chain([Share { kinds: vec![RunKind::task()], room: config.tasks.concurrency }]).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{DbCommand, MemoryCommand, People, ScheduleCommand, TasksCommand, UsersCommand};
+use crate::commands::{DbCommand, MemoryCommand, People, ScheduleCommand, SocialCommand, TasksCommand, UsersCommand};
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -73,6 +73,9 @@ pub enum Command {
     /// Add, list and run reminders and jobs, and see what happened each time
     #[command(subcommand)]
     Schedule(ScheduleCommand),
+    /// Run a round of a social account's loop now, or see what it has done
+    #[command(subcommand)]
+    Social(SocialCommand),
     /// Turn labelled issues into pull requests, and look after those tasks
     #[command(subcommand)]
     Tasks(TasksCommand),

@@ -10,7 +10,7 @@ use banto_tools::McpServers;
 
 pub struct Configured {
     pub chat: ChatConfig,
-    /// All but the scheduler's own, and those on shelves.
+    /// All but the scheduler's own, and those of MCP servers.
     pub tools: Vec<Arc<dyn Tool>>,
     pub names: OnceLock<Vec<String>>,
     pub servers: McpServers,

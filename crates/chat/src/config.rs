@@ -27,6 +27,7 @@ pub struct ChatConfig {
     pub(crate) inject_topic: bool,
     /// A run that takes longer than this pings its asker when it ends.
     pub(crate) ping_after: Option<Duration>,
+    world_bots: Vec<String>,
 }
 
 /// The settings that every platform has.
@@ -54,7 +55,8 @@ pub(crate) enum Admission {
 }
 
 impl ChatConfig {
-    pub fn read(settings: &mut Settings) -> Self {
+    /// The messages of `world_bots` on Discord are notices from karakuri-world.
+    pub fn read(settings: &mut Settings, world_bots: Vec<String>) -> Self {
         let (discord_rules, slack_rules) = (
             Rules::read(settings, discord::NAME, &["AUTO_REPLY_CHANNELS", "DISCORD_AUTO_REPLY_CHANNELS"]),
             Rules::read(settings, slack::NAME, &["SLACK_AUTO_REPLY_CHANNELS"]),
@@ -76,6 +78,7 @@ impl ChatConfig {
             is_quiet: settings.get(key("chat.quiet", &["QUIET_MODE"]), false),
             inject_topic: settings.get(key("chat.inject_channel_topic", &["INJECT_CHANNEL_TOPIC"]), true),
             ping_after: settings.get(key("chat.ping_after", &["PING_AFTER"]), ping_after).0.map(|seconds| seconds.0),
+            world_bots,
         };
         for (key, channel) in [(report, &config.report_channel), (heartbeat, &config.heartbeat_channel)] {
             match channel {
@@ -153,6 +156,10 @@ impl ChatConfig {
         } else {
             Admission::Stranger
         }
+    }
+
+    pub(crate) fn is_world_bot(&self, station: &Station, author: &Author) -> bool {
+        station.name == discord::NAME && self.world_bots.contains(&author.id)
     }
 
     pub(crate) fn is_admin(&self, station: &Station, user: &str) -> bool {

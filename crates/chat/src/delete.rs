@@ -90,7 +90,7 @@ impl Engine for Delete {
         };
         match station.platform.delete(&at, &id).await {
             Err(fault) if fault.kind != FaultKind::Gone => Err(Halt::Failed(notice!("{fault}", "{fault}"))),
-            _ => Ok(Outcome::Done { reply: None, last_step: None, follow_ups: Vec::new() }),
+            _ => Ok(Outcome::saying(None)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use banto_core::{Lane, Place, Run, RunId};
+use banto_core::{Lane, Place, Role, Run, RunId};
 use banto_runtime::{News, Runtime, StoreError, Update};
 use banto_store::Draft;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -73,9 +73,12 @@ impl Desk {
         }
         let Errand::News((run, update)) = errand else { return true };
         match (update, self.live.get_mut(&run.id)) {
-            // A job shows no draft, since it may turn out to have nothing to say.
             (Update::Started, _) if run.lane != Lane::Control && run.duty().is_none() => {
                 self.started.push(run.clone());
+                // Work that nobody asked for shows no draft, since it may turn out to have nothing to say.
+                if run.person.role == Role::System {
+                    return false;
+                }
                 let (progress, start) = (Progress::default(), Instant::now() + FIRST_DRAFT);
                 self.live.insert(run.id.clone(), Live { progress, shown: None, next_look: start, next_typing: start });
             }

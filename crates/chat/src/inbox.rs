@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use banto_core::{
-    Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, notice,
+    Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, RunKind, notice,
 };
 use banto_runtime::{Admitted, Link, Refusal, Runtime, StoreError, lock};
 use banto_store::{Asked, Invitation};
@@ -107,7 +107,9 @@ impl Inbox {
 
     async fn take(&self, message: &Message, arrival: Arrival) -> Result<(), Refusal> {
         let (store, author) = (&self.chat.store, &message.author);
-        if !author.is_bot && arrival == Arrival::Live {
+        if self.chat.config.is_world_bot(&self.station, author) {
+            return self.take_world_notice(message).await;
+        } else if !author.is_bot && arrival == Arrival::Live {
             lock(&self.bot_turns).remove(&message.address.channel);
         }
         let admission = self.chat.config.admit(&self.station, author);
@@ -141,6 +143,25 @@ impl Inbox {
             self.reactions.begin(&run, &self.station, message);
         }
         Ok(())
+    }
+
+    /// The world has a history of its own, so that nothing which people say in the channel can be passed on there.
+    async fn take_world_notice(&self, message: &Message) -> Result<(), Refusal> {
+        let Some(text) = words_of(message) else { return Ok(()) };
+        let (place, person) =
+            (self.station.place(&message.address), Person { id: self.person_id(&message.author), role: Role::System });
+        let notice = NewRun {
+            kind: RunKind::world(),
+            source_id: Some(message.id.clone()),
+            audience: Audience::Everyone,
+            untrusted: true,
+            place: Some(place.clone()),
+            ..NewRun::message(ConversationId::new(format!("world:{place}")), person, Input::text(text))
+        };
+        if message.is_direct {
+            self.chat.store.follow(&place, message.sent_at).await?;
+        }
+        self.runtime.admit(notice).await.map(drop)
     }
 
     async fn is_for_me(

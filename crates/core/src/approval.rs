@@ -1,5 +1,7 @@
 //! Asking an admin: before a tool call, or which way to go on.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,8 @@ pub struct Question {
     pub always_rule: String,
     /// With any, the answer is one of these or other words, and leaves no rule.
     pub choices: Vec<Notice>,
+    /// How long it stays open, if not for the usual time.
+    pub patience: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -58,6 +58,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Done, with no last step and nothing to follow.
+    pub fn saying(reply: Option<String>) -> Self {
+        Self::Done { reply, last_step: None, follow_ups: Vec::new() }
+    }
+
     pub fn reply(text: impl Into<String>, key: &str, last_step: Step) -> Self {
         Self::Done { reply: Some(text.into()), last_step: Some((key.into(), last_step)), follow_ups: Vec::new() }
     }

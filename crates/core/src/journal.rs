@@ -92,4 +92,7 @@ pub struct Origin {
     /// Tools to offer from now on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unlocks: Vec<String>,
+    /// The turn ends with it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_last: bool,
 }

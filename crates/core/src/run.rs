@@ -123,6 +123,21 @@ impl RunKind {
         Self("poll".into())
     }
 
+    /// One round of a social account's loop.
+    pub fn social() -> Self {
+        Self("social".into())
+    }
+
+    /// Something that a person has posted to banto. Memory takes it in as it does a chat.
+    pub fn heard() -> Self {
+        Self("heard".into())
+    }
+
+    /// A notice from karakuri-world.
+    pub fn world() -> Self {
+        Self("world".into())
+    }
+
     /// A coding task.
     pub fn task() -> Self {
         Self("task".into())
@@ -184,6 +199,11 @@ pub struct Person {
 impl Person {
     pub fn admin(id: &str) -> Self {
         Self { id: PersonId::new(id), role: Role::Admin }
+    }
+
+    /// banto itself, at the operator's work.
+    pub fn system() -> Self {
+        Self { id: PersonId::new("system"), role: Role::System }
     }
 
     pub fn is_admin(&self) -> bool {

@@ -97,6 +97,8 @@ pub enum Effect {
     SendsOutward,
     /// Posts to channels that the operator has listed.
     Posts,
+    /// Acts on a social account. Such a tool can be had only through a skill, so the skill says who may use it.
+    Publishes,
     /// Reads or writes memory, which the store holds to the run's audience.
     Remembers,
     /// Reads or changes jobs, which the scheduler holds to the asker's role.
@@ -127,6 +129,8 @@ pub enum Concern {
     },
     /// Acts on an outside service.
     SendsOutward,
+    /// Does something on a social account, for anyone to see.
+    Publishes,
     /// Posts or changes a message somewhere other than the run's own place.
     SendsElsewhere {
         place: Place,
@@ -161,6 +165,8 @@ pub struct ToolOutput {
     pub untrusted: bool,
     /// Tools from a [`Shelf`] to offer from now on.
     pub unlocks: Vec<String>,
+    /// The turn ends here, with no reply.
+    pub is_last: bool,
 }
 
 impl From<String> for ToolOutput {
@@ -175,8 +181,8 @@ pub trait Shelf: Send + Sync {
     /// The list for the system prompt, and the tool that loads from it. `None` if this run has nothing here.
     fn catalogue(&self, run: &Run) -> Option<(String, Arc<dyn Tool>)>;
 
-    /// `None` if the name is not one of this shelf's. An error says why the tool cannot be had.
-    async fn tool(&self, _name: &str) -> Option<Result<Arc<dyn Tool>, String>> {
+    /// `None` if the name is not one that this shelf has for the run. An error says why the tool cannot be had.
+    async fn tool(&self, _name: &str, _run: &Run) -> Option<Result<Arc<dyn Tool>, String>> {
         None
     }
 }

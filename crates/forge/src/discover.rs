@@ -3,8 +3,7 @@
 
 use async_trait::async_trait;
 use banto_core::{
-    Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Outcome, Person, PersonId, Role, Run, RunId,
-    RunKind, notice,
+    Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Outcome, Person, Run, RunId, RunKind, notice,
 };
 use banto_store::{Started, StoreError, TaskFilter, Wish};
 use serde::Deserialize;
@@ -44,7 +43,7 @@ impl Engine for Tasks {
         }
         faults.dedup();
         match faults.join("\n") {
-            why if why.is_empty() => Ok(Outcome::Done { reply: None, last_step: None, follow_ups: Vec::new() }),
+            why if why.is_empty() => Ok(Outcome::saying(None)),
             why => Err(Halt::Failed(notice!("{why}", "{why}"))),
         }
     }
@@ -55,10 +54,7 @@ impl Tasks {
     pub fn poll_run(&self, only: Option<(&str, &str)>) -> NewRun {
         let conversation = only.map_or("poll".into(), |(forge, repo)| format!("poll:{forge}:{repo}").to_lowercase());
         let origin = only.map(|(forge, repo)| Box::new(json!({"forge": forge, "repo": repo})));
-        let (input, person) = (
-            Input { origin, ..Input::text("Look for coding tasks.") },
-            Person { id: PersonId::new("system"), role: Role::System },
-        );
+        let (input, person) = (Input { origin, ..Input::text("Look for coding tasks.") }, Person::system());
         NewRun {
             kind: RunKind::poll(),
             audience: Audience::Everyone,

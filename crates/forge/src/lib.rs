@@ -30,7 +30,6 @@ use tokio::sync::Semaphore;
 pub use config::TasksConfig;
 pub use task::{Status, StepState, Task};
 pub use view::TaskView;
-pub use work::AgentFor;
 
 use crate::site::Site;
 

@@ -65,7 +65,7 @@ impl Tasks {
             Ok(None)
         };
         match take.await {
-            Ok(None) => Ok(Outcome::Done { reply: None, last_step: None, follow_ups: Vec::new() }),
+            Ok(None) => Ok(Outcome::saying(None)),
             Ok(Some(why)) => Err(refused(why)),
             Err(Fault::Forge(error @ ForgeError::Later { .. })) => {
                 Err(Halt::Outage(Notice::plain(format!("{error}."))))

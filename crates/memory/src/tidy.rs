@@ -89,7 +89,7 @@ impl Engine for Tidy {
             "記憶の整理（モデル呼び出し {calls} 回）: {removed} 件を {added} 件にしました。次回に持ち越し: {left} 組。",
         );
         match malformed {
-            0 => Ok(Outcome::Done { reply: Some(summary.text(self.lang).into()), last_step: None, follow_ups: Vec::new() }),
+            0 => Ok(Outcome::saying(Some(summary.text(self.lang).into()))),
             _ => Err(Halt::Failed(summary.then(&notice!(
                 "{malformed} of the answers were malformed, and changed nothing. Try again, or set POST_RESPONSE_LLM_MODEL to a stronger model.",
                 "{malformed} 件の応答は形式が不正だったため、反映していません。やり直すか、POST_RESPONSE_LLM_MODEL により高性能なモデルを指定してください。",

@@ -151,8 +151,11 @@ impl Host for RunHost<'_> {
     }
 
     async fn approval(&self, key: &str, question: &Question) -> Result<Approval, Halt> {
-        let (store, lang, timeout) =
-            (self.runtime.store(), self.runtime.lang(), self.runtime.setup.config.approval_timeout);
+        let (store, lang, timeout) = (
+            self.runtime.store(),
+            self.runtime.lang(),
+            question.patience.unwrap_or(self.runtime.setup.config.approval_timeout),
+        );
         self.persist(|| store.ask(self.lease, self.run, key, question, lang, timeout)).await
     }
 

@@ -4,7 +4,6 @@ use banto_core::{Duty, Notice, covers, notice};
 use banto_store::JobFilter;
 use banto_store::files::replace_private;
 
-use crate::declared::BUILT_IN;
 use crate::job::{Job, State};
 use crate::manage::{Asker, FileChange, Plan, Refused};
 use crate::request::Draft;
@@ -138,7 +137,7 @@ impl Jobs {
                     )
                     .into());
                 }
-                None if BUILT_IN.contains(&&*name) || self.file_of(&name).exists() => {
+                None if self.built_in_names().any(|built_in| built_in == name) || self.file_of(&name).exists() => {
                     return Err(taken().into());
                 }
                 None => return Ok((name, None)),

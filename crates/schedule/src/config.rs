@@ -20,11 +20,19 @@ pub struct ScheduleConfig {
     pub(crate) heartbeat_hours: Option<Hours>,
     pub(crate) maintenance_interval: Option<Duration>,
     pub(crate) poll_interval: Option<Duration>,
+    pub(crate) loops: Loops,
+}
+
+/// The social accounts, and the least and the most time between two of an account's rounds.
+#[derive(Clone, Debug)]
+pub struct Loops {
+    pub providers: Vec<&'static str>,
+    pub gap: [Duration; 2],
 }
 
 impl ScheduleConfig {
     /// With a `poll_interval`, there are forges to look at.
-    pub fn read(settings: &mut Settings, poll_interval: Option<Duration>) -> Self {
+    pub fn read(settings: &mut Settings, poll_interval: Option<Duration>, loops: Loops) -> Self {
         let minutes = |whole| Minutes(Duration::from_mins(whole));
         let heartbeat = key("heartbeat.interval_minutes", &["HEARTBEAT_INTERVAL_MINUTES"]);
         let maintenance = key("memory.maintenance.interval_minutes", &["MEMORY_MAINTENANCE_INTERVAL_MINUTES"]);
@@ -38,6 +46,7 @@ impl ScheduleConfig {
             heartbeat_hours: settings.optional(key("heartbeat.active_hours", &["HEARTBEAT_ACTIVE_HOURS"])),
             maintenance_interval: settings.get(maintenance, Limit::<Minutes>(None)).0.map(|minutes| minutes.0),
             poll_interval,
+            loops,
         }
     }
 }

@@ -17,7 +17,8 @@ pub(crate) const HEARTBEAT: &str = "heartbeat";
 const MAINTENANCE: &str = "memory-maintenance";
 /// The job that looks at the forges.
 pub const POLL: &str = "forge-poll";
-pub(crate) const BUILT_IN: [&str; 3] = [HEARTBEAT, MAINTENANCE, POLL];
+/// The start of the name of a social account's loop, before the provider's.
+pub const LOOP: &str = "sns-loop-";
 
 /// A job as it is now meant to be.
 pub(crate) struct Current {
@@ -93,7 +94,12 @@ impl Jobs {
         let names = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned());
         // A folder can be put aside under such a name.
         let names = names.filter(|name| !name.starts_with(['.', '_']) && !name.eq_ignore_ascii_case("README.md"));
-        Ok(names.chain(BUILT_IN.map(String::from)).collect())
+        Ok(names.chain(self.built_in_names()).collect())
+    }
+
+    pub(crate) fn built_in_names(&self) -> impl Iterator<Item = String> {
+        let loops = self.config.loops.providers.iter().map(|provider| format!("{LOOP}{provider}"));
+        [HEARTBEAT, MAINTENANCE, POLL].map(String::from).into_iter().chain(loops)
     }
 
     pub(crate) fn unlisted(&self, error: &io::Error) -> String {
@@ -161,6 +167,16 @@ impl Jobs {
         if name == POLL {
             let poll = |gap| Terms { keeps_history: true, ..every(Task::Poll, "Look for coding tasks.", gap) };
             return Ok(self.config.poll_interval.map(poll));
+        }
+        if let Some(provider) =
+            name.strip_prefix(LOOP).filter(|provider| self.config.loops.providers.contains(provider))
+        {
+            let [least, most] = self.config.loops.gap;
+            return Ok(Some(Terms {
+                schedule: format!("every {} to {} minutes", Minutes(least), Minutes(most)),
+                stagger_ms: most.saturating_sub(least).as_millis() as u64,
+                ..every(Task::Social, provider, least)
+            }));
         }
         let turned_on = self.config.heartbeat_interval.zip(self.surroundings.heartbeat_place());
         let Some((gap, place)) = turned_on.filter(|_| name == HEARTBEAT) else { return Ok(None) };

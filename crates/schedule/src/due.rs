@@ -18,6 +18,10 @@ pub(crate) struct Verdict {
 }
 
 pub(crate) fn decide(job: &Job, first: i64, now: i64, grace_ms: i64) -> Verdict {
+    // Each gap is drawn afresh, and counts from the round before. A round that is late makes up for any that were missed.
+    if job.terms.task == Task::Social {
+        return Verdict { missed: 0, run: Some((now, false)), next_at: job.terms.after(now) };
+    }
     let (terms, zone, now) = (&job.terms, job.terms.zone(), (now - job.delay).max(first));
     let latest = if terms.is_one_off() { first } else { terms.when.latest(first, now, &zone) };
     let is_late = now - latest > LATE_MS;

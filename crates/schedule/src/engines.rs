@@ -47,7 +47,7 @@ struct AsItIs;
 #[async_trait]
 impl Engine for AsItIs {
     async fn run(&self, run: &Run, _: &dyn Host) -> Result<Outcome, Halt> {
-        Ok(Outcome::Done { reply: Some(run.input.text.clone()), last_step: None, follow_ups: Vec::new() })
+        Ok(Outcome::saying(Some(run.input.text.clone())))
     }
 }
 
@@ -64,6 +64,6 @@ impl Engine for ScheduleCommand {
             Err(Refused::Wrong(why)) => why.text(jobs.lang).into(),
             Err(Refused::Storage(error)) => return Err(error.into()),
         };
-        Ok(Outcome::Done { reply: Some(answer), last_step: None, follow_ups: Vec::new() })
+        Ok(Outcome::saying(Some(answer)))
     }
 }

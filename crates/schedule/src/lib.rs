@@ -28,8 +28,8 @@ use banto_store::{Store, StoreError};
 use jiff::tz::TimeZone;
 use tokio::sync::Notify;
 
-pub use config::ScheduleConfig;
-pub use declared::POLL;
+pub use config::{Loops, ScheduleConfig};
+pub use declared::{LOOP, POLL};
 pub use engines::Hushed;
 pub use job::State;
 pub use manage::{Asker, Done, Refused};

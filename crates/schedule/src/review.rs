@@ -33,7 +33,10 @@ impl Jobs {
             writes.extend(self.report(None, &outcome(name, run)));
             writes.extend(self.pass_on(name, run));
         }
-        let Some(job) = job.filter(|_| has_failed(occurrence) == Some(true)) else { return Ok(writes) };
+        // An outage must only delay a loop.
+        let Some(job) = job.filter(|job| has_failed(occurrence) == Some(true) && job.terms.task != Task::Social) else {
+            return Ok(writes);
+        };
         let is_cut_off = delivery(occurrence).0 == Delivery::Failed;
         let has_heard = job.terms.to.is_some() && job.terms.to == job.terms.owner_at && !is_cut_off;
         if job.state == State::Active {
@@ -92,7 +95,7 @@ fn has_failed(occurrence: &Occurrence) -> Option<bool> {
     }
 }
 
-/// Never has the reply, whose audience may not be the report channel's. Maintenance replies with numbers only.
+/// Never has the reply, whose audience may not be the report channel's. Maintenance and loops reply with numbers and warnings only.
 fn outcome(name: &str, run: &Run) -> Notice {
     let (took, result) =
         (run.finished_at.unwrap_or(run.created_at) - run.created_at, run.result.as_deref().unwrap_or_default());
@@ -108,7 +111,7 @@ fn outcome(name: &str, run: &Run) -> Notice {
             "🛑 Job `{name}` was stopped after {took} ms.",
             "🛑 ジョブ `{name}` は停止されました（{took} ms）。"
         ),
-        _ if run.kind == Task::Maintenance.kind() => {
+        _ if [Task::Maintenance.kind(), Task::Social.kind()].contains(&run.kind) => {
             notice!(
                 "✅ Job `{name}` ran in {took} ms. {result}",
                 "✅ ジョブ `{name}` を実行しました（{took} ms）。{result}"

@@ -48,7 +48,7 @@ impl Jobs {
         let to = Destination::Place(self.surroundings.report_place()?);
         Some(JobWrite::Queue(NewRun {
             source_id: key,
-            ..self.message(&to, system(), Duty::default(), line.text(self.lang))
+            ..self.message(&to, Person::system(), Duty::default(), line.text(self.lang))
         }))
     }
 
@@ -131,8 +131,4 @@ impl Jobs {
             ..NewRun::message(ConversationId::new(conversation), person, input)
         }
     }
-}
-
-pub(crate) fn system() -> Person {
-    Person { id: PersonId::new("system"), role: Role::System }
 }

@@ -281,8 +281,8 @@ impl Scheduler<'_> {
             }
             (None, _) => {}
         }
-        // The next poll finds all that one which was missed or skipped would have.
-        if let Some((key, line)) = trouble.filter(|_| job.terms.task != Task::Poll) {
+        // The next poll or round finds all that one which was missed or skipped would have.
+        if let Some((key, line)) = trouble.filter(|_| !matches!(job.terms.task, Task::Poll | Task::Social)) {
             tracing::warn!("{}", line.english);
             writes.extend(jobs.report(key, &line));
             let is_unheard = job.terms.is_one_off() || (job.terms.task == Task::Reminder && run.is_none());

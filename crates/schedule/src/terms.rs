@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Surroundings;
 use crate::phrase::{self, Timing, zone_name};
-use crate::runs::system;
 use crate::when::{Hours, When};
 
 /// What a `CRON.md` may set, and a request too.
@@ -72,6 +71,8 @@ pub enum Task {
     Maintenance,
     /// Looks at the forges.
     Poll,
+    /// A round of a social account's loop. The text is the provider's name.
+    Social,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +95,7 @@ impl Terms {
     pub fn new(source: Source, task: Task, text: String, zone: &TimeZone) -> Self {
         Self {
             source,
-            owner: system(),
+            owner: Person::system(),
             owner_at: None,
             made_by: None,
             task,
@@ -231,6 +232,7 @@ impl Task {
             Self::Heartbeat => RunKind("heartbeat".into()),
             Self::Maintenance => RunKind::tidy(),
             Self::Poll => RunKind::poll(),
+            Self::Social => RunKind::social(),
         }
     }
 }

@@ -47,6 +47,13 @@ impl Store {
         tx.commit().await?;
         Ok(accepted)
     }
+
+    /// For work that banto gives itself. One whose `source_id` is known already is not queued again.
+    pub async fn enqueue(&self, new: &NewRun) -> Result<()> {
+        let mut tx = self.db.begin(Durability::Written).await?;
+        insert_run(&mut tx, new, None, None).await?;
+        tx.commit().await
+    }
 }
 
 /// A worker that holds a run from the start, and for how many milliseconds.
@@ -80,7 +87,7 @@ pub(crate) async fn insert_run(
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
                  COALESCE((SELECT untrusted FROM runs WHERE id = $6 AND untrusted = 1), $10), $11,
                  $12, 'queued', $13, $14, $14, (SELECT now_ms FROM clock) + $15, (SELECT now_ms FROM clock), $16,
-                 CASE $5 WHEN 'chat' THEN 0 ELSE 2 END)",
+                 CASE WHEN $5 IN ('chat', 'heard') THEN 0 ELSE 2 END)",
     )
     .bind(id.as_str())
     .bind(new.conversation.as_str())

@@ -10,7 +10,8 @@ use crate::sql::{Bound, Durability, Parameter, Tx, query};
 use crate::{Result, Store, StoreError};
 
 /// A daemon that was only started, or `banto doctor`, leaves nothing that counts.
-const ANY_DATA: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE kind IN ('chat', 'task', 'job'))
+const ANY_DATA: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE kind IN ('chat', 'task', 'job', 'world')) OR EXISTS (SELECT 1 FROM deeds)
+    OR EXISTS (SELECT 1 FROM oauth_tokens)
     OR EXISTS (SELECT 1 FROM memories) OR EXISTS (SELECT 1 FROM users) OR EXISTS (SELECT 1 FROM jobs WHERE is_declared = 0)";
 /// A consumer holds no seat, and the server does not show what another role runs.
 const ANY_DAEMON: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM seats WHERE lease_until > (SELECT now_ms FROM clock))

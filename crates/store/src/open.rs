@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0005_tasks.sql"),
     include_str!("../migrations/0006_users.sql"),
     include_str!("../migrations/0007_workers.sql"),
+    include_str!("../migrations/0008_social.sql"),
 ];
 const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The next process reads the whole log when it opens the file, so it must stay short.

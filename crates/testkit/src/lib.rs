@@ -17,6 +17,7 @@ mod pty;
 mod seen;
 mod servers;
 mod site;
+pub mod social;
 mod visitor;
 
 use std::time::{Duration, Instant};

@@ -4,7 +4,6 @@ use banto_core::{ConversationId, Finding, Input, NewRun, Notice, Status, notice}
 use banto_memory::Memory;
 use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
-use banto_tools::Skills;
 
 use crate::app::{self, App};
 use crate::config::Config;
@@ -82,6 +81,14 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
     if config.tasks.has_forges() {
         let checked = super::with_services(config, async |services| Ok(services.tasks.check().await)).await;
         checked.into_iter().flatten().try_for_each(|(part, finding)| findings.add(&part, finding))?;
+    }
+    if !config.social.providers().is_empty() {
+        let check = async |services: &app::Services| match &services.social {
+            Some(social) => Ok(social.check().await),
+            None => Ok(Vec::new()),
+        };
+        let checked = super::with_services(config, check).await;
+        checked.into_iter().flatten().try_for_each(|(name, finding)| findings.add(name, finding))?;
     }
 
     let address = config.web.address;
@@ -188,7 +195,7 @@ async fn add_tools(findings: &mut Findings<'_>) -> Result<(), Fault> {
         },
     };
     findings.add("sandbox", finding)?;
-    for fault in Skills::new(workspace.clone()).scan().faults {
+    for fault in app::skills(config).scan().faults {
         findings.add("skill", Finding::Bad(fault))?;
     }
     // A fault in the network settings is reported with the models.

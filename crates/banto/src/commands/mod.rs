@@ -17,6 +17,7 @@ mod runs;
 mod schedule;
 mod serve;
 mod skills;
+mod social;
 mod tasks;
 mod usage;
 mod users;
@@ -26,6 +27,7 @@ pub use db::DbCommand;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
+pub use social::SocialCommand;
 pub use tasks::TasksCommand;
 pub use users::UsersCommand;
 
@@ -64,6 +66,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
             with_files(&config, async |services| people::run(&config, &services.memory, people).await).await
         }
         Command::Schedule(command) => schedule::run(&config, command).await,
+        Command::Social(command) => social::run(&config, command).await,
         Command::Tasks(command) => tasks::run(&config, command).await,
         Command::Skills(command) => skills::run(&config, command),
         Command::Users(command) => with_store(&config, async |store| users::run(&config, store, command).await).await,

@@ -1,8 +1,8 @@
 //! `banto schedule`: reminders and jobs, as the operator sees them.
 
 use banto_core::text::preview;
-use banto_core::{Notice, Status, notice};
-use banto_runtime::{RunReport, Scope};
+use banto_core::{ConversationId, Notice, RunId, Status, notice};
+use banto_runtime::{RunReport, Runtime, Scope};
 use banto_schedule::{Asker, Draft, JobView, Jobs, OccurrenceView, Refused, Request, Task, Timing, When, rfc3339};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
@@ -197,7 +197,7 @@ impl Add {
     }
 }
 
-async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Fault> {
+pub(super) async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Fault> {
     let job =
         with_jobs(config, async |jobs| jobs.job(name, &Asker::operator()).await.map_err(|why| refused(config, why)))
             .await?;
@@ -207,35 +207,42 @@ async fn run_now(config: &Config, name: &str, format: Format) -> Result<(), Faul
     };
     let app = App::start(config, models, Scope::Own).await?;
     let result = async {
-        let (runtime, store) = (&app.runtime, app.runtime.store());
-        let run = app
-            .jobs
-            .run_by_hand(&job.name, &Asker::operator(), runtime.owner())
-            .await
-            .map_err(|why| refused(config, why))?;
-        runtime.look_for_work();
-        let ended = tokio::select! {
-            ended = runtime.wait(&run.conversation, &run.id) => ended?,
-            _ = tokio::signal::ctrl_c() => {
-                runtime.cancel(&run.id).await?;
-                runtime.wait(&run.conversation, &run.id).await?
-            }
-        };
-        let report = RunReport::load(store, ended).await?;
-        report.notices.iter().chain(&report.error).for_each(|trouble| warn(trouble));
-        match &report.reply {
-            _ if format.json => print_json(&report)?,
-            Some(reply) => print(reply)?,
-            None if report.status == Status::Done => {
-                note(&config.say(&notice!("It had nothing to say.", "報告はありませんでした。")))
-            }
-            None => {}
-        }
-        if report.status == Status::Done { Ok(()) } else { Err(Fault::Reported) }
+        let run = app.jobs.run_by_hand(&job.name, &Asker::operator(), app.runtime.owner()).await;
+        let run = run.map_err(|why| refused(config, why))?;
+        show_end(config, &app.runtime, &run.conversation, &run.id, format).await
     };
     let result = result.await;
     app.stop().await;
     result
+}
+
+/// Waits for a run that this process owns, and prints how it went. Ctrl-C stops it.
+pub(super) async fn show_end(
+    config: &Config,
+    runtime: &Runtime,
+    conversation: &ConversationId,
+    run: &RunId,
+    format: Format,
+) -> Result<(), Fault> {
+    runtime.look_for_work();
+    let ended = tokio::select! {
+        ended = runtime.wait(conversation, run) => ended?,
+        _ = tokio::signal::ctrl_c() => {
+            runtime.cancel(run).await?;
+            runtime.wait(conversation, run).await?
+        }
+    };
+    let report = RunReport::load(runtime.store(), ended).await?;
+    report.notices.iter().chain(&report.error).for_each(|trouble| warn(trouble));
+    match &report.reply {
+        _ if format.json => print_json(&report)?,
+        Some(reply) => print(reply)?,
+        None if report.status == Status::Done => {
+            note(&config.say(&notice!("It had nothing to say.", "報告はありませんでした。")))
+        }
+        None => {}
+    }
+    if report.status == Status::Done { Ok(()) } else { Err(Fault::Reported) }
 }
 
 fn list(config: &Config, jobs: &[JobView]) -> String {

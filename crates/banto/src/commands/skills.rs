@@ -1,16 +1,15 @@
 //! `banto skills`: list, show and check.
 
 use banto_core::text::preview;
-use banto_tools::Skills;
 
-use crate::app::workspace;
+use crate::app;
 use crate::cli::SkillsCommand;
 use crate::config::Config;
 use crate::fault::Fault;
 use crate::terminal::{print, print_json, table, warn};
 
 pub fn run(config: &Config, command: SkillsCommand) -> Result<(), Fault> {
-    let found = Skills::new(workspace(config)).scan();
+    let found = app::skills(config).scan();
     found.faults.iter().for_each(|fault| warn(fault));
     match command {
         SkillsCommand::List(format) if format.json => print_json(&found.skills)?,

@@ -20,7 +20,8 @@ use banto_memory::MemoryConfig;
 use banto_models::ModelsConfig;
 use banto_net::NetConfig;
 use banto_runtime::RuntimeConfig;
-use banto_schedule::ScheduleConfig;
+use banto_schedule::{Loops, ScheduleConfig};
+use banto_social::SocialConfig;
 use banto_store::Server;
 use banto_tools::ToolsConfig;
 use banto_web::WebConfig;
@@ -56,6 +57,7 @@ pub struct Config {
     pub chat: ChatConfig,
     pub memory: MemoryConfig,
     pub schedule: ScheduleConfig,
+    pub social: SocialConfig,
     pub tasks: TasksConfig,
     pub net: NetConfig,
     pub tools: ToolsConfig,
@@ -87,10 +89,12 @@ impl Config {
         let runtime = RuntimeConfig::read(&mut settings, models.model.as_ref().map(ToString::to_string).as_deref());
         let mut web = WebConfig::read(&mut settings);
         let accounts = AccountsConfig::read(&mut settings);
-        let chat = ChatConfig::read(&mut settings);
+        let social = SocialConfig::read(&mut settings);
+        let chat = ChatConfig::read(&mut settings, social.world_bots.clone());
         let memory = MemoryConfig::read(&mut settings);
         let tasks = TasksConfig::read(&mut settings, &home.0);
-        let schedule = ScheduleConfig::read(&mut settings, tasks.has_forges().then_some(tasks.poll_interval));
+        let loops = Loops { providers: social.providers(), gap: social.gap };
+        let schedule = ScheduleConfig::read(&mut settings, tasks.has_forges().then_some(tasks.poll_interval), loops);
         let tools = ToolsConfig::read(&mut settings, &net);
         let logs = LogConfig::read(&mut settings);
 
@@ -125,6 +129,7 @@ impl Config {
             chat,
             memory,
             schedule,
+            social,
             tasks,
             net,
             tools,

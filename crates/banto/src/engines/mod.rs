@@ -17,6 +17,7 @@ use banto_core::{Engine, Model, RunKind, Venue};
 use banto_memory::{Evaluator, Remembering, Tidy};
 use banto_models::{ModelSpec, Models};
 use banto_schedule::{Hushed, Task};
+use banto_social::Heard;
 
 pub use check::ModelCheck;
 pub use choice::ModelChoice;
@@ -49,7 +50,9 @@ pub fn all(
         false => Arc::new(Agent { model: connect(config.models.heartbeat_specs(&models.specs)), ..main.clone() }),
     };
     let tasks = services.tasks.engines(board.clone());
-    let engines: [(RunKind, Arc<dyn Engine>); 8] = [
+    let social = services.social.as_ref().map(|social| social.engines(board.clone()));
+    let engines: [(RunKind, Arc<dyn Engine>); 9] = [
+        (RunKind::heard(), Arc::new(Remembering { engine: Arc::new(Heard), memory: memory.clone() })),
         (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
         (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),
         (Task::Job.kind(), Arc::new(Hushed(board))),
@@ -70,6 +73,7 @@ pub fn all(
         .into_iter()
         .chain(services.jobs.engines())
         .chain(tasks)
+        .chain(social.into_iter().flatten())
         .chain(services.chat.as_ref().map(Chat::engine))
         .map(with_files)
         .collect()

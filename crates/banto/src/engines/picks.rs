@@ -38,7 +38,7 @@ impl Engine for PicksCommands {
             },
         };
         let (Ok(answer) | Err(answer)) = answer;
-        Ok(Outcome::Done { reply: Some(answer.text(self.lang).into()), last_step: None, follow_ups: Vec::new() })
+        Ok(Outcome::saying(Some(answer.text(self.lang).into())))
     }
 }
 

@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use banto_accounts::{Accounts, Denied, Personal};
-use banto_agent::Agent;
+use banto_agent::{Agent, AgentFor};
 use banto_clis::{Clis, ClisConfig};
 use banto_core::settings::Value;
 use banto_core::text::tokens;
 use banto_core::{Engine, Halt, Host, Model, Notice, Outcome, Person, Picks, Run, notice};
-use banto_forge::AgentFor;
 use banto_models::{ModelName, ModelSpec, Models, ModelsConfig};
 use banto_runtime::lock;
 use banto_tools::Workspace;

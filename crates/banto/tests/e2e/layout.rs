@@ -10,7 +10,7 @@ fn crates_depend_only_on_lower_layers() {
         &["store", "models", "sandbox"],
         &["agent", "tools", "memory", "clis", "accounts"],
         &["runtime"],
-        &["chat", "schedule", "forge", "broker"],
+        &["chat", "schedule", "forge", "social", "broker"],
         &["web"],
     ];
     let layer_of = |name: &str| layers.iter().position(|layer| layer.contains(&name)).unwrap();

@@ -27,6 +27,7 @@ mod schedules;
 mod settings;
 mod setup;
 mod skills;
+mod social;
 mod storage;
 mod tasks;
 mod web;

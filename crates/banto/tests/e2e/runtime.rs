@@ -32,7 +32,7 @@ impl Engine for Obedient {
                 return Ok(Outcome::Wait { until: jiff::Timestamp::now().as_millisecond() + 50 });
             }
             "spawn" => return Ok(done(vec![message("child", "follow-up")])),
-            "quiet" => return Ok(Outcome::Done { reply: None, last_step: None, follow_ups: Vec::new() }),
+            "quiet" => return Ok(Outcome::saying(None)),
             "spend" => drop(host.reserve("m", 600_000).await?),
             _ => {}
         }

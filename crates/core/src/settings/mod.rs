@@ -209,6 +209,14 @@ impl Settings {
         self.add_warning(self.about(key, why));
     }
 
+    /// Warns if a setting that has been replaced is still set.
+    pub fn retire(&mut self, key: Key, instead: &str) {
+        if self.is_set(&key) {
+            self.warn(&key, &format!("is no longer read; set {instead}"));
+            self.single_keys.push(key);
+        }
+    }
+
     pub fn add_warning(&mut self, warning: String) {
         self.report.warnings.push(warning);
     }

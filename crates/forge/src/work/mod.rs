@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use banto_agent::Agent;
+use banto_agent::AgentFor;
 use banto_core::text::preview;
 use banto_core::{Duty, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Run, RunKind, Step, notice};
 use banto_net::Backoff;
@@ -41,12 +41,6 @@ const RETRIES: u32 = 3;
 const RETRY_WAIT: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(4) };
 const OUTAGE_WAIT: Duration = Duration::from_secs(30);
 const OUTAGE_PATIENCE_MS: i64 = 24 * 60 * 60 * 1000;
-
-/// The agent, on whichever engine the run is to have.
-#[async_trait]
-pub trait AgentFor: Send + Sync {
-    async fn agent_for(&self, run: &Run, host: &dyn Host) -> Result<Agent, Halt>;
-}
 
 struct TaskEngine {
     tasks: Arc<Tasks>,
@@ -142,7 +136,7 @@ impl Work<'_> {
         let said = self.tasks.say(&crate::texts::outcome(&self.task));
         match self.task.status {
             Status::Failed => Err(Halt::Failed(plain(&said))),
-            _ => Ok(Outcome::Done { reply: Some(said), last_step: None, follow_ups: Vec::new() }),
+            _ => Ok(Outcome::saying(Some(said))),
         }
     }
 

@@ -88,7 +88,7 @@ impl Shelf for McpServers {
         (!wanted.servers.is_empty()).then(|| (text, Arc::new(wanted) as Arc<dyn Tool>))
     }
 
-    async fn tool(&self, name: &str) -> Option<Result<Arc<dyn Tool>, String>> {
+    async fn tool(&self, name: &str, _: &Run) -> Option<Result<Arc<dyn Tool>, String>> {
         let owns = |server: &&Arc<McpServer>| is_from(server.name(), name);
         let server = self.servers.iter().filter(owns).max_by_key(|server| server.name().len())?;
         let found = self.tools_of(server).await.map(|tools| tools.into_iter().find(|tool| tool.spec.name == name));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use banto_core::{Call, Effect, Person, Run, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, text};
+use banto_core::{Call, Effect, Person, Run, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, covers, text};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -16,6 +16,8 @@ use crate::workspace::Content;
 use banto_core::arguments::{Args, spec};
 
 const MAX_SKILL_BYTES: usize = 100_000;
+/// Old homes have one, from before the world had a mode of its own.
+const HIDDEN: &str = "karakuri-world";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Skill {
@@ -31,13 +33,27 @@ pub struct Skill {
 }
 
 impl Skill {
-    pub fn is_for(&self, person: &Person) -> bool {
+    /// For admins and jobs.
+    pub fn built_in(name: String, description: String, allowed_tools: Vec<String>, body: String) -> Self {
+        Self { name, description, allowed_tools, path: "built in".into(), is_shared: false, body }
+    }
+
+    fn allows(&self, tool: &str) -> bool {
+        // A skill that was written for another agent may allow everything, and not mean an account.
+        self.allowed_tools.iter().any(|allowed| allowed != "*" && covers(allowed, tool))
+    }
+
+    fn is_for(&self, person: &Person) -> bool {
         self.is_shared || person.is_trusted()
     }
 }
 
 pub struct Skills {
     workspace: Workspace,
+    /// They win over files of the same name.
+    built_in: Vec<Skill>,
+    /// Those that a person has only if one of their skills allows them.
+    tools: Vec<Arc<dyn Tool>>,
     logged: Mutex<HashSet<String>>,
 }
 
@@ -50,9 +66,24 @@ pub struct Found {
     pub shadowed: Vec<Skill>,
 }
 
+impl Found {
+    /// A shared skill can have the name of a built-in one, for those who do not get that.
+    pub fn for_person(&self, person: &Person) -> Vec<Skill> {
+        let mut skills = Vec::<Skill>::new();
+        for skill in self.skills.iter().chain(&self.shadowed).filter(|skill| skill.is_for(person)) {
+            skills.extend(skills.iter().all(|other| other.name != skill.name).then(|| skill.clone()));
+        }
+        skills
+    }
+}
+
 impl Skills {
-    pub fn new(workspace: Workspace) -> Self {
-        Self { workspace, logged: Mutex::default() }
+    pub fn new(workspace: Workspace, built_in: Vec<Skill>) -> Self {
+        Self { workspace, built_in, tools: Vec::new(), logged: Mutex::default() }
+    }
+
+    pub fn unlocking(self, tools: Vec<Arc<dyn Tool>>) -> Self {
+        Self { tools, ..self }
     }
 
     pub fn scan(&self) -> Found {
@@ -60,10 +91,11 @@ impl Skills {
         let in_home =
             [("skills", true), ("system-skills", false)].map(|(name, is_shared)| (home.join(name), is_shared, false));
         let in_workspace = [".claude/skills", ".codex/skills", "skills"].map(|name| (root.join(name), false, true));
-        let mut found = Found::default();
+        let mut found = Found { skills: self.built_in.clone(), ..Found::default() };
         for (folder, is_shared, is_fenced) in in_home.into_iter().chain(in_workspace) {
             for path in skill_files(&folder) {
                 match self.text_of(&path, is_fenced).and_then(|text| file::parse(&text, &path, is_shared)) {
+                    Ok(skill) if skill.name.eq_ignore_ascii_case(HIDDEN) => {}
                     Ok(skill) if found.skills.iter().any(|other| other.name == skill.name) => {
                         found.shadowed.push(skill)
                     }
@@ -113,25 +145,37 @@ fn skill_files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+#[async_trait]
 impl Shelf for Skills {
     fn catalogue(&self, run: &Run) -> Option<(String, Arc<dyn Tool>)> {
-        let Found { mut skills, faults, .. } = self.scan();
+        let mut found = self.scan();
         if let Ok(mut logged) = self.logged.lock() {
-            faults
-                .into_iter()
+            found
+                .faults
+                .drain(..)
                 .filter(|fault| logged.insert(fault.clone()))
                 .for_each(|fault| tracing::warn!("a skill is left out: {fault}"));
         }
-        skills.retain(|skill| skill.is_for(&run.person));
+        let mut skills = found.for_person(&run.person);
+        for skill in skills.iter_mut().filter(|skill| skill.allowed_tools.iter().any(|name| name.ends_with('*'))) {
+            let covered =
+                Vec::from_iter(self.tools.iter().map(|tool| tool.spec().name).filter(|name| skill.allows(name)));
+            skill.allowed_tools.extend(covered);
+        }
         let list: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
         let text = format!("Skills. When one fits the request, call loadSkill first and follow what it returns.{list}");
         (!skills.is_empty()).then(|| (text, Arc::new(LoadSkill(skills)) as Arc<dyn Tool>))
+    }
+
+    async fn tool(&self, name: &str, run: &Run) -> Option<Result<Arc<dyn Tool>, String>> {
+        let tool = self.tools.iter().find(|tool| tool.spec().name == name)?;
+        self.scan().for_person(&run.person).iter().any(|skill| skill.allows(name)).then(|| Ok(tool.clone()))
     }
 }
 
 impl SkillIndex for Skills {
     fn visible_to(&self, person: &Person) -> Vec<SkillName> {
-        let skills = self.scan().skills.into_iter().filter(|skill| skill.is_for(person));
+        let skills = self.scan().for_person(person).into_iter();
         skills.map(|Skill { name, description, is_shared, .. }| SkillName { name, description, is_shared }).collect()
     }
 }
@@ -153,10 +197,9 @@ impl Tool for LoadSkill {
         let name = Args(arguments).text(&["name", "skill"])?;
         let skill = self.0.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim()));
         let skill = skill.ok_or_else(|| format!("There is no skill named {name}. Use a name from the list."))?;
-        let folder = skill.path.parent().unwrap_or(&skill.path).display();
-        Ok(ToolOutput {
-            unlocks: skill.allowed_tools.clone(),
-            ..format!("{}\n\n[The skill's files are in {folder}]", skill.body).into()
-        })
+        let folder = skill.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let files =
+            folder.map(|folder| format!("\n\n[The skill's files are in {}]", folder.display())).unwrap_or_default();
+        Ok(ToolOutput { unlocks: skill.allowed_tools.clone(), ..format!("{}{files}", skill.body).into() })
     }
 }

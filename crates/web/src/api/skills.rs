@@ -23,7 +23,7 @@ pub struct SkillView {
 
 pub async fn list(visit: Arc<Visit>, (): ()) -> Result<Json<SkillList>> {
     let (found, redactor) = (visit.web.skills.scan(), &visit.web.redactor);
-    let skills = found.skills.into_iter().filter(|skill| skill.is_for(&visit.person)).map(|skill| SkillView {
+    let skills = found.for_person(&visit.person).into_iter().map(|skill| SkillView {
         name: skill.name,
         description: redactor.redact(skill.description),
         shared: skill.is_shared,

@@ -273,7 +273,7 @@ async fn usage_from_before_the_totals_table_is_added_up_by_the_migration() {
     let undo = "DROP TABLE ties; DROP TABLE users; DROP TABLE credentials; DROP TABLE attempts; DROP TABLE usage_totals; \
         DROP INDEX runs_by_person; DROP INDEX runs_ended_early; DROP INDEX revisions_by_person; ALTER TABLE calls DROP COLUMN work; \
         DROP TABLE seats; DROP TABLE files; DROP TABLE attachments; DROP TABLE checkouts; ALTER TABLE calls DROP COLUMN open_key; \
-        DELETE FROM migrations WHERE version >= 6";
+        DROP TABLE deeds; DROP TABLE oauth_tokens; DELETE FROM migrations WHERE version >= 6";
     banto.sql(&Vec::from_iter(undo.split("; ")));
     assert_eq!(banto.json(&["usage", "--by", "job"]).await["rows"], before);
 }
