@@ -107,6 +107,7 @@ impl Turn<'_> {
                 // A CLI reads files without saying so, and keeps what was recalled for earlier turns.
                 holds_private: self.context.has_private() || self.agent.cli.is_some(),
                 link_sources: self.context.link_sources(),
+                loaded_unmarked: self.context.unlocked_before_untrusted(),
                 skip_permissions: self.agent.config.skip_permissions || self.run.input.skips_approvals,
             };
             let question = match gate::judge(&situation, call, concern) {

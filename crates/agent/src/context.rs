@@ -115,6 +115,15 @@ impl Context {
         self.origins().flat_map(|origin| origin.unlocks.clone()).collect()
     }
 
+    pub fn unlocked_before_untrusted(&self) -> Vec<String> {
+        let steps = self.entries.iter().map(|entry| &entry.step).take_while(|step| !step.is_untrusted());
+        steps
+            .flat_map(
+                |step| if let Step::ToolResult { origin, .. } = step { origin.unlocks.clone() } else { Vec::new() },
+            )
+            .collect()
+    }
+
     /// The texts whose links the model did not make up: people's messages, and pages as they were fetched.
     pub fn link_sources(&self) -> Vec<&str> {
         let sources = self.entries.iter().filter_map(|entry| match &entry.step {

@@ -19,12 +19,14 @@ pub(crate) struct Situation<'a> {
     pub marked: bool,
     pub holds_private: bool,
     pub link_sources: Vec<&'a str>,
+    /// The tools that were loaded before there was any untrusted text.
+    pub loaded_unmarked: Vec<String>,
     pub skip_permissions: bool,
 }
 
 impl Situation<'_> {
-    fn has_nothing_to_leak(&self) -> bool {
-        matches!(self.audience, Audience::Everyone | Audience::Group(_)) || !self.holds_private
+    fn is_public(&self) -> bool {
+        matches!(self.audience, Audience::Everyone | Audience::Group(_))
     }
 }
 
@@ -68,8 +70,8 @@ pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -
             Verdict::Ask(question(call, concern, &reason, situation.marked))
         }
         (None, true, Lane::Background) => unattended(),
-        // A shared skill has let them publish what they like, so only what they might not mean to is stopped.
-        (None, false, _) if *concern == Concern::Publishes && situation.has_nothing_to_leak() => Verdict::Allow,
+        // A shared skill has let them publish what they like, and nothing here is private.
+        (None, false, _) if *concern == Concern::Publishes && situation.is_public() => Verdict::Allow,
         (None, false, _) => {
             Verdict::Refuse(format!("Refused: this needs an admin. {why} /new starts a clean conversation."))
         }
@@ -78,7 +80,7 @@ pub(crate) fn judge(situation: &Situation, call: &ToolCall, concern: &Concern) -
 
 /// Whether this is just what the job was given the tool for, so that it goes ahead even after outside text.
 fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Concern) -> bool {
-    let has_nothing_to_leak = situation.has_nothing_to_leak();
+    let has_nothing_to_leak = situation.is_public() || !situation.holds_private;
     match concern {
         Concern::SendsOutward => true,
         // The operator has chosen these for coding tasks.
@@ -88,7 +90,11 @@ fn is_part_of(duty: &Duty, situation: &Situation, call: &ToolCall, concern: &Con
         // A new job's text could carry private data anywhere that the job can post or fetch.
         Concern::ChangesJobs => has_nothing_to_leak,
         // The default tools do not go so far as to carry a DM's memories to a channel.
-        Concern::SendsElsewhere { .. } | Concern::Publishes => has_nothing_to_leak || duty.declares(&call.name),
+        Concern::SendsElsewhere { .. } => has_nothing_to_leak || duty.declares(&call.name),
+        // A job that had not set out to post must not be talked into it.
+        Concern::Publishes => {
+            duty.declares(&call.name) || has_nothing_to_leak && situation.loaded_unmarked.contains(&call.name)
+        }
         _ => false,
     }
 }

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use banto_store::{Deed, DeedRow, Entered, NewDeed, Stage, persist};
+use banto_core::{RunId, Status};
+use banto_store::{Deed, DeedRow, Entered, NewDeed, Stage, StoreError, persist};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::length::gist;
-use crate::provider::{Draft, Fault, Posted, Repeats, Result, Trouble};
+use crate::provider::{Draft, Fault, Post, Posted, Repeats, Result, Trouble};
 use crate::{Account, Social, later, now};
 
 /// Mastodon keeps an idempotency key for an hour.
 const KEY_LIFE_MS: i64 = 50 * 60 * 1000;
+const CLOCK_SLACK_MS: i64 = 10 * 60 * 1000;
 /// Lets a server finish what it was slow to answer.
 const SECOND_TRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -35,6 +39,13 @@ pub(crate) enum Taken {
 }
 
 impl Action {
+    pub fn target(&self) -> Option<&str> {
+        match self {
+            Self::Post(draft) => draft.reply_to.as_deref(),
+            Self::Like(post) | Self::Repost(post) => Some(post),
+        }
+    }
+
     fn deed(&self) -> Deed {
         match self {
             Self::Post(draft) if draft.reply_to.is_some() => Deed::Reply,
@@ -49,16 +60,25 @@ impl Social {
     /// Calling it again with the same `id` goes on where the last call left off.
     pub(crate) async fn take(&self, account: &Account, id: &str, action: &Action, is_real: bool) -> Result<Taken> {
         let (deed, store, day) = (action.deed(), &self.parts.store, &self.today().to_string());
-        let (target, quoted, text) = match action {
-            // Later rounds are shown the text, whoever is reading then.
-            Action::Post(Draft { reply_to, quote, text, visibility, .. }) => {
-                (reply_to.as_deref(), quote.as_deref(), if visibility.is_open() { text.as_str() } else { "" })
-            }
-            Action::Like(post) | Action::Repost(post) => (Some(post.as_str()), None, ""),
-        };
+        let draft = if let Action::Post(draft) = action { Some(draft) } else { None };
+        let (target, quoted) = (action.target(), draft.and_then(|draft| draft.quote.as_deref()));
+        // Later rounds are shown the text, whoever is reading then.
+        let text = draft.filter(|draft| draft.visibility.is_open()).map_or("", |draft| &draft.text);
         let stage = if self.config.needs_review && deed != Deed::Like { Stage::Held } else { Stage::Ready };
-        let (new, cap) =
-            (NewDeed { id, provider: account.name, deed, target, quoted, text, stage, day }, self.config.cap_on(deed));
+        let (new, cap) = (
+            NewDeed {
+                id,
+                provider: account.name,
+                deed,
+                target,
+                quoted,
+                text,
+                action: &json!(action).to_string(),
+                stage,
+                day,
+            },
+            self.config.cap_on(deed),
+        );
         let row = match persist(|| store.enter_deed(&new, (cap.deeds, cap.most), is_real)).await? {
             Entered::Yes(row) => row,
             Entered::QuoteTaken => return Ok(Taken::Repeat("already_quoted", "quote_post_id")),
@@ -90,6 +110,26 @@ impl Social {
         let run = later::run(self, account, &row, action, wait);
         persist(|| store.hand_deed_over(id, &run)).await?;
         Ok(taken)
+    }
+
+    /// Sees to what a call was cut off in the middle of. The round `own` may not make that call again, if it has more to answer by now.
+    pub(crate) async fn recover(&self, account: &Account, own: &RunId) -> std::result::Result<(), StoreError> {
+        let store = &self.parts.store;
+        for row in store.open_deeds(account.name).await? {
+            let run = RunId::new(row.id.split('/').next().unwrap_or_default());
+            match store.status(&run).await? {
+                Some(Status::Cancelled) if row.stage == Stage::Sending => {
+                    store.move_deed(&row.id, Stage::Dropped, None).await?
+                }
+                Some(Status::Cancelled) => store.forget_deed(&row.id).await?,
+                Some(status) if !status.is_final() && run != *own => {}
+                _ => {
+                    let action = serde_json::from_str(row.action.as_deref().unwrap_or_default())?;
+                    store.hand_deed_over(&row.id, &later::run(self, account, &row, &action, None)).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn attempt_twice(&self, account: &Account, row: &DeedRow, action: &Action) -> Result<Option<Posted>> {
@@ -145,7 +185,12 @@ async fn post_again(account: &Account, row: &DeedRow, draft: &Draft) -> Result<O
             Err(fault) if fault.is_final() => Vec::new(),
             posts => posts?,
         };
-        let mut alike = posts.into_iter().filter(|post| post.in_reply_to_id == draft.reply_to);
+        // A job may post the same words every day.
+        let is_older = |post: &Post| {
+            let time = post.created_at.parse::<Timestamp>();
+            draft.reply_to.is_none() && time.is_ok_and(|time| time.as_millisecond() < row.created_at - CLOCK_SLACK_MS)
+        };
+        let mut alike = posts.into_iter().filter(|post| post.in_reply_to_id == draft.reply_to && !is_older(post));
         if let Some(post) = alike.find(|post| gist(&post.text) == gist(&draft.text)) {
             return Ok(Some(Posted { id: post.id, url: post.url }));
         }

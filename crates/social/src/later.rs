@@ -18,6 +18,8 @@ use crate::provider::{Draft, Fault, Trouble};
 use crate::{Account, Social, now};
 
 const REVIEW_PATIENCE: Duration = Duration::from_hours(72);
+/// A file that is not posted within a day is deleted.
+const MEDIA_REVIEW_PATIENCE: Duration = Duration::from_hours(23);
 const PATIENCE_MS: i64 = 7 * 24 * 60 * 60 * 1000;
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
@@ -128,10 +130,11 @@ impl Engine for Later {
 
 /// With choices, so that no answer can leave a rule that lets later posts through.
 fn question(account: &Account, action: &Action) -> Question {
+    let has_media = matches!(action, Action::Post(draft) if !draft.media.is_empty());
     Question {
         text: notice!("Send this?", "送信しますか?").then(&describe(account, action)),
         choices: vec![notice!("Yes", "はい"), notice!("No", "いいえ")],
-        patience: Some(REVIEW_PATIENCE),
+        patience: Some(if has_media { MEDIA_REVIEW_PATIENCE } else { REVIEW_PATIENCE }),
         conversation_rule: String::new(),
         always_rule: String::new(),
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use banto_agent::{Agent, AgentFor};
+use banto_core::text::preview;
 use banto_core::{
-    Audience, ConversationId, Engine, Halt, Host, Input, Message, NewRun, Notice, Outcome, Person, Request, Run,
-    RunKind, notice,
+    Audience, ConversationId, Engine, Halt, Host, Input, NewRun, Notice, Outcome, Person, Run, RunKind, Step, notice,
 };
 use banto_store::{Deed, DeedRow, Stage};
 use serde_json::json;
@@ -21,6 +21,10 @@ use crate::{Account, Social, now};
 const AT_ONCE: u64 = 5;
 /// How long a notification that the model keeps failing on is tried again.
 const FAILURE_PATIENCE_MS: i64 = 24 * 60 * 60 * 1000;
+/// After this many new failures and no success, the fault is not in the posts, and the round ends.
+const MAX_FAILURES: usize = 5;
+const MAX_WARNINGS: usize = 8;
+const WARNING: &str = "warning/";
 const DRY_RUN: &str = "dry_run";
 
 pub(crate) struct Rounds {
@@ -39,6 +43,9 @@ pub(crate) struct Round<'a> {
     pub plans: Vec<Notice>,
     pub warnings: Vec<Notice>,
     handled: usize,
+    /// How many have failed for the first time.
+    new_failures: usize,
+    last_failure: Option<Notice>,
 }
 
 /// A round that shows what it would do with the oldest notifications, and changes nothing.
@@ -55,19 +62,34 @@ impl Engine for Rounds {
         let unknown = || Halt::Failed(notice!("{name} is not set up here.", "{name} は設定されていません。"));
         let account = social.account(name).ok_or_else(unknown)?;
         let say = |notice: Notice| Ok(Outcome::saying(Some(notice.text(social.parts.lang).into())));
+        let is_real = run.input.origin.as_ref().is_none_or(|origin| origin[DRY_RUN] != true);
+        if is_real {
+            social.recover(account, &run.id).await?;
+        }
         if social.is_resting(account).await? {
             return say(notice!("It is waiting for a rate limit to end.", "レート制限の解除を待っています。"));
         }
-        let is_real = run.input.origin.as_ref().is_none_or(|origin| origin[DRY_RUN] != true);
         let (agent, mut backlog) =
             (self.agent.agent_for(run, host).await?, Backlog::open(social, account, is_real).await?);
+        let (plans, warnings, handled, new_failures, last_failure) = Default::default();
         let mut round =
-            Round { social, account, run, host, agent, is_real, plans: Vec::new(), warnings: Vec::new(), handled: 0 };
+            Round { social, account, run, host, agent, is_real, plans, warnings, handled, new_failures, last_failure };
         let worked = round.work(&mut backlog).await;
-        let with_warnings = |first: Notice| backlog.warnings.iter().chain(&round.warnings).fold(first, Notice::then);
+
+        // They are journalled, since a round that waits out an outage would not come across them again.
+        for warning in backlog.warnings.iter().chain(&round.warnings).take(MAX_WARNINGS) {
+            let text = warning.text(social.parts.lang);
+            host.append(&format!("{WARNING}{}", preview(text, 100)), Step::Effect { result: text.into() }).await?;
+        }
+        let warnings = host.journal().await?.into_iter().filter_map(|entry| match entry.step {
+            Step::Effect { result } if entry.key.starts_with(WARNING) => result.as_str().map(Notice::plain),
+            _ => None,
+        });
+        let with_warnings = |first: Notice| warnings.fold(first, |all, warning| all.then(&warning));
         match worked {
             Ok(()) => say(with_warnings(round.summary().await?)),
             Err(Halt::Failed(why)) => Err(Halt::Failed(with_warnings(why))),
+            Err(Halt::Limit(why)) => Err(Halt::Limit(with_warnings(why))),
             Err(halt) => Err(halt),
         }
     }
@@ -100,48 +122,66 @@ impl Round<'_> {
         {
             return Err(Halt::Failed(why));
         }
-        Ok(())
+        self.last_failure.take().filter(|_| self.handled == 0).map_or(Ok(()), |why| Err(Halt::Failed(why)))
     }
 
     async fn answer(&mut self, backlog: &mut Backlog<'_>, together: Vec<Notification>) -> Result<(), Halt> {
         let mut groups = VecDeque::from([together]);
         while let Some(group) = groups.pop_front() {
-            match (self.turn(&group).await?, &group[..]) {
-                (Went::Well, _) => {
-                    self.handled += group.len();
-                    backlog.close(&group).await?;
+            let obstacles = match (self.turn(&group).await?, &group[..]) {
+                (Went::Well(obstacles), _) => obstacles,
+                (Went::Badly(why), [alone]) => {
+                    self.put_off(backlog, alone, why).await?;
+                    continue;
                 }
-                (Went::Badly(why), [alone]) => self.put_off(backlog, alone, why).await?,
-                (Went::Badly(_), _) => groups.extend(group.into_iter().map(|each| vec![each])),
+                (Went::Badly(_), _) => {
+                    groups.extend(group.into_iter().map(|each| vec![each]));
+                    continue;
+                }
+            };
+            let obstacle_to = |each: &Notification| obstacles.get(&each.post.as_ref()?.id);
+            let answered = Vec::from_iter(group.iter().filter(|each| obstacle_to(each).is_none()).cloned());
+            self.handled += answered.len();
+            backlog.close(&answered).await?;
+            if self.is_real && !answered.is_empty() {
+                self.social.parts.store.set_state(&self.account.state("answered_at"), &now().to_string()).await?;
+            }
+            for (each, why) in group.iter().filter_map(|each| Some((each, obstacle_to(each)?))) {
+                self.put_off(backlog, each, Notice::plain(why)).await?;
             }
         }
         Ok(())
     }
 
-    /// A stranger must not be able to stop the loop with one post that the model cannot take.
+    /// One post that cannot be answered must not stop the loop. It is given up only once others have been answered since.
     async fn put_off(&mut self, backlog: &mut Backlog<'_>, failed: &Notification, why: Notice) -> Result<(), Halt> {
-        let probe =
-            Request { system: "Reply OK.", messages: &[Message::user("Ready?")], hidden: true, ..Request::default() };
-        if !self.is_real || self.agent.model.complete(probe, self.host).await.is_err() {
+        if !self.is_real {
             return Err(Halt::Failed(why));
         }
-        let (store, name) = (&self.social.parts.store, self.account.state(&format!("failed/{}", failed.id)));
-        let since = store.state_or(&name, &now().to_string()).await?.parse().unwrap_or(0i64);
-        let post = failed.post.as_ref().map_or("", |post| &post.id);
-        let warning = if now() - since < FAILURE_PATIENCE_MS {
-            notice!(
-                "⚠️ The cursor stays before post {post}, which is tried again next round.",
-                "⚠️ 投稿 {post} は次回再試行します。カーソルはその手前で止まっています。"
-            )
-        } else {
+        let (store, name, now) =
+            (&self.social.parts.store, self.account.state(&format!("failed/{}", failed.id)), now());
+        let since = store.state_or(&name, &now.to_string()).await?.parse().unwrap_or(0i64);
+        let answered_at = store.state(&self.account.state("answered_at")).await?.and_then(|time| time.parse().ok());
+        let (post, Notice { english, japanese }) = (failed.post.as_ref().map_or("", |post| &post.id), &why);
+        if now - since > FAILURE_PATIENCE_MS && answered_at > Some(since) {
             backlog.close(std::slice::from_ref(failed)).await?;
             store.clear_state(&name).await?;
-            notice!(
-                "❌ Post {post} is left unanswered, after a day of trying.",
-                "❌ 投稿 {post} は 1 日再試行しましたが、対応できませんでした。"
-            )
-        };
-        self.warnings.push(warning.then(&why));
+            let given_up = notice!(
+                "❌ Post {post} is left unanswered, after a day of trying. {english}",
+                "❌ 投稿 {post} は 1 日再試行しましたが、対応できませんでした。{japanese}"
+            );
+            self.warnings.insert(0, given_up);
+            return Ok(());
+        }
+        self.warnings.push(notice!(
+            "⚠️ The cursor stays before post {post}, which is tried again next round. {english}",
+            "⚠️ 投稿 {post} は次回再試行します。カーソルはその手前で止まっています。{japanese}"
+        ));
+        self.new_failures += usize::from(since == now);
+        if self.handled == 0 && self.new_failures >= MAX_FAILURES {
+            return Err(Halt::Failed(why));
+        }
+        self.last_failure = Some(why);
         Ok(())
     }
 

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
-use banto_core::text::clip_middle;
+use banto_core::text::{clip_middle, first_word};
 use banto_core::{Audience, Call, Concern, Effect, Tool, ToolOutput, ToolSpec, lock};
+use banto_store::{Deed, DeedRow};
 use serde_json::{Map, Value, json};
 use url::Url;
 
 use crate::act::{Action, Taken};
 use crate::api::{compact, items, text};
-use crate::provider::{Abilities, Draft, Length, Media, Post, Visibility, is_id};
+use crate::provider::{Abilities, Draft, Fault, Length, Media, Post, Trouble, Visibility, is_id};
 use crate::turn::Scene;
 use crate::{Account, Social, later};
 
+/// So that one stranger cannot talk a round into using up the day's posts.
+const ROUND_POSTS: usize = 3;
 const MAX_MEDIA: usize = 4;
 const MAX_MEDIA_BYTES: usize = 40_000_000;
 /// On each side of a post.
@@ -136,10 +139,10 @@ impl Tool for SocialTool {
         let args = Args(arguments);
         let target = || self.id(&args, &["post_id", "id"])?.ok_or_else(|| "`post_id` is missing.".to_owned());
         let result = match self.verb {
-            Verb::Post => self.act(Action::Post(self.finished(self.draft(&args)?).await?), call).await,
+            Verb::Post => self.act(Action::Post(self.finished(self.draft(&args)?, call).await?), call).await,
             Verb::Like => self.act(Action::Like(target()?), call).await,
             Verb::Repost => self.act(Action::Repost(target()?), call).await,
-            Verb::GetPost => self.get_post(&target()?, call).await,
+            Verb::GetPost => self.shown(&target()?, call).await.map(|post| json!(post)),
             Verb::GetThread => self.get_thread(&target()?, call).await,
             Verb::Upload => self.upload(&args).await,
         };
@@ -197,24 +200,21 @@ impl SocialTool {
     }
 
     /// Holds a reply to its parent's visibility, and checks the length of what will be sent.
-    async fn finished(&self, mut draft: Draft) -> Result<Draft, String> {
+    async fn finished(&self, mut draft: Draft, call: &Call) -> Result<Draft, String> {
         let provider = &self.account.provider;
         if let Some(id) = draft.reply_to.as_ref().filter(|_| provider.abilities().has_visibility) {
             let parent = match self.scene.iter().flat_map(|scene| &scene.posts).find(|post| post.id == *id) {
                 Some(post) => post.clone(),
-                None => provider.get(id).await.map_err(|fault| fault.why)?,
+                None => self.shown(id, call).await?,
             };
             // banto's own followers are not those who could read a post for its author's followers.
             let widest = if parent.visibility.is_open() { parent.visibility } else { Visibility::Direct };
             (draft.visibility, draft.reply_to) = (draft.visibility.max(widest), Some(parent.id));
-            // Without it the author is not notified, and cannot see a direct reply at all.
-            let mention = format!("@{}", parent.author_handle);
-            let is_mention =
-                |word: &str| word.trim_end_matches([',', '.', ':', '!', '?']).eq_ignore_ascii_case(&mention);
-            let is_own = provider.identity().await.is_ok_and(|me| me == Some(parent.author_id));
-            if !is_own && !draft.text.split_whitespace().any(is_mention) {
-                draft.text = format!("{mention} {}", draft.text);
+            if !provider.identity().await.is_ok_and(|me| me == Some(parent.author_id)) {
+                draft.text = addressed(&draft.text, &parent.author_handle, draft.visibility);
             }
+        } else if let Some(scene) = self.scene.as_ref().filter(|_| draft.reply_to.is_none()) {
+            self.check_own_post(&draft, call, &scene.key_of(call)).await?;
         }
         let Length { used, most } = provider.length(&draft.text).await;
         match used <= most {
@@ -225,10 +225,36 @@ impl SocialTool {
         }
     }
 
+    async fn check_own_post(&self, draft: &Draft, call: &Call, key: &str) -> Result<(), String> {
+        let today = self.social.parts.store.deeds(self.account.name, &self.social.today().to_string()).await;
+        let is_earlier =
+            |row: &DeedRow| row.deed == Deed::Post && row.id.starts_with(call.run.as_str()) && row.id != key;
+        if draft.visibility == Visibility::Direct {
+            Err("Refused: from here, a direct post can only be a reply.".into())
+        } else if today.unwrap_or_default().into_iter().filter(is_earlier).count() >= ROUND_POSTS {
+            Err(format!("Refused: you have made {ROUND_POSTS} posts of your own just now, and that is enough."))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns it as an error for the model. A round also learns of one that may keep it from answering the post.
+    fn note(&self, fault: Fault, post: Option<&str>) -> String {
+        let is_obstacle = !fault.is_final() || fault.trouble == Trouble::Refused(Some(403));
+        if let Some((scene, post)) = self.scene.as_ref().zip(post).filter(|_| is_obstacle) {
+            lock(&scene.obstacles).insert(post.into(), fault.why.clone());
+        }
+        fault.why
+    }
+
     async fn act(&self, action: Action, call: &Call) -> Result<Value, String> {
         let key = self.scene.as_ref().map_or_else(|| call.key.clone(), |scene| scene.key_of(call));
         let plans = self.scene.as_ref().and_then(|scene| scene.plans.as_ref());
-        let taken = self.social.take(&self.account, &key, &action, plans.is_none()).await.map_err(|fault| fault.why)?;
+        let taken = self
+            .social
+            .take(&self.account, &key, &action, plans.is_none())
+            .await
+            .map_err(|fault| self.note(fault, action.target()))?;
         Ok(match (taken, &action) {
             (Taken::Done(posted), Action::Post(Draft { text, visibility, reply_to, .. })) => {
                 let (id, url) = posted.map(|post| (post.id, post.url)).unzip();
@@ -269,13 +295,13 @@ impl SocialTool {
         }
     }
 
-    async fn get_post(&self, id: &str, call: &Call) -> Result<Value, String> {
-        let post = self.account.provider.get(id).await.map_err(|fault| fault.why)?;
-        if self.may_show(&post, call) { Ok(json!(post)) } else { Err("Refused: that post is not public.".into()) }
+    async fn shown(&self, id: &str, call: &Call) -> Result<Post, String> {
+        let post = self.account.provider.get(id).await.map_err(|fault| self.note(fault, Some(id)))?;
+        if self.may_show(&post, call) { Ok(post) } else { Err("Refused: that post is not public.".into()) }
     }
 
     async fn get_thread(&self, id: &str, call: &Call) -> Result<Value, String> {
-        let mut thread = self.account.provider.thread(id).await.map_err(|fault| fault.why)?;
+        let mut thread = self.account.provider.thread(id).await.map_err(|fault| self.note(fault, Some(id)))?;
         for side in [&mut thread.ancestors, &mut thread.descendants] {
             side.retain(|post| self.may_show(post, call));
             side.iter_mut().for_each(|post| post.text = clip_middle(&post.text, THREAD_POST_TOKENS));
@@ -307,6 +333,16 @@ impl SocialTool {
     }
 }
 
+/// Without a mention, the author is not notified, and cannot see a direct reply at all. Anyone else who is mentioned would see it too.
+fn addressed(text: &str, handle: &str, visibility: Visibility) -> String {
+    let (mention, (first, rest)) = (format!("@{handle}"), first_word(text));
+    let text = if first.trim_end_matches([',', ':']).eq_ignore_ascii_case(&mention) { rest } else { text };
+    let is_mention = |before: char, c: char| c == '@' && !before.is_ascii_alphanumeric() && before != '/';
+    let pairs = [' '].into_iter().chain(text.chars()).zip(text.chars());
+    let kept = pairs.filter(|(before, c)| visibility.is_open() || !is_mention(*before, *c));
+    format!("{mention} {}", String::from_iter(kept.map(|(_, c)| c)))
+}
+
 fn only_about(post: &Post) -> String {
     format!("Refused: this conversation is private, so you can only read, like or reply to {}.", post.id)
 }
@@ -315,4 +351,19 @@ fn only_about(post: &Post) -> String {
 fn address(args: &Args) -> Result<(String, Url), String> {
     let given = args.text(&["url"])?.trim().to_owned();
     Url::parse(&given).map(|url| (given, url)).map_err(|error| format!("`url` is not an address: {error}."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_direct_reply_mentions_its_author_and_nobody_else() {
+        let text = "@Ann@far.test, ask @bob or@@ann (a@b.test) ねえ@carol";
+        assert_eq!(
+            addressed(text, "ann@far.test", Visibility::Direct),
+            "@ann@far.test ask bob or@ann (a@b.test) ねえcarol"
+        );
+        assert_eq!(addressed("Hi @bob", "ann", Visibility::Public), "@ann Hi @bob");
+    }
 }

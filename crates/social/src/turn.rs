@@ -1,6 +1,7 @@
 //! One turn of the agent's loop inside a round. It starts with no history, and has the provider's tools, the memory that is
 //! shared with everyone, and nothing else.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -35,7 +36,8 @@ const OPEN: &str = "open";
 const PRIVATE: &str = "private";
 
 pub(crate) enum Went {
-    Well,
+    /// With why, for each post that the provider kept it from answering.
+    Well(HashMap<String, String>),
     /// Perhaps because of what it was shown.
     Badly(Notice),
 }
@@ -45,6 +47,8 @@ pub(crate) struct Scene {
     /// The same when the turn is resumed.
     prefix: String,
     pub posts: Vec<Post>,
+    /// By post, what the provider has said that may have kept the model from answering.
+    pub obstacles: Mutex<HashMap<String, String>>,
     /// In a dry run, what would have been done.
     pub plans: Option<Mutex<Vec<Notice>>>,
 }
@@ -70,7 +74,8 @@ impl Round<'_> {
         }
         let side = if posts.iter().all(|post| post.visibility.is_open()) { OPEN } else { PRIVATE };
         let prefix = format!("{side}/{}/", Vec::from_iter(notifications.iter().map(|each| each.id.as_str())).join("+"));
-        let scene = Arc::new(Scene { prefix, posts, plans: (!self.is_real).then(Mutex::default) });
+        let scene =
+            Arc::new(Scene { prefix, posts, obstacles: Mutex::default(), plans: (!self.is_real).then(Mutex::default) });
         let host = TurnHost { host: self.host, prefix: &scene.prefix, is_spent: false.into() };
 
         let went = self.agent_in(&scene).run(&self.run_in(&scene, notifications).await?, &host).await;
@@ -86,7 +91,9 @@ impl Round<'_> {
         for (notification, post) in notifications.iter().zip(&scene.posts).filter(|_| self.is_real) {
             self.hear(&notification.id, post).await?;
         }
-        Ok(Went::Well)
+        let (deeds, mut obstacles) = (self.recent_deeds().await?, lock(&scene.obstacles).clone());
+        obstacles.retain(|post, _| deeds.iter().all(|row| row.target.as_ref() != Some(post)));
+        Ok(Went::Well(obstacles))
     }
 
     pub async fn has_had_open_turn(&self) -> Result<bool, Halt> {

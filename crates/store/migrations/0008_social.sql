@@ -9,6 +9,8 @@ CREATE TABLE deeds (
     quoted     TEXT,
     -- Empty unless anyone may read it.
     body       TEXT NOT NULL,
+    -- All that it takes to send it, until it is done or dropped.
+    action     TEXT,
     stage      TEXT NOT NULL,
     -- A run of its own has taken it over from the tool call.
     has_run    BIGINT NOT NULL,

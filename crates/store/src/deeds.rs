@@ -39,6 +39,7 @@ pub struct NewDeed<'a> {
     pub target: Option<&'a str>,
     pub quoted: Option<&'a str>,
     pub text: &'a str,
+    pub action: &'a str,
     pub stage: Stage,
     pub day: &'a str,
 }
@@ -51,6 +52,8 @@ pub struct DeedRow {
     pub target: Option<String>,
     pub quoted: Option<String>,
     pub text: String,
+    /// `None` once it is done or dropped.
+    pub action: Option<String>,
     pub stage: Stage,
     pub has_run: bool,
     pub token: String,
@@ -89,12 +92,12 @@ impl Store {
             return Ok(Entered::OverCap);
         }
         let insert = query(
-            "INSERT INTO deeds (id, provider, kind, target, quoted, body, stage, has_run, token, day, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8, $9, (SELECT now_ms FROM clock)) RETURNING *",
+            "INSERT INTO deeds (id, provider, kind, target, quoted, body, stage, has_run, token, day, created_at, action)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8, $9, (SELECT now_ms FROM clock), $10) RETURNING *",
         );
         let insert = insert.bind(new.id).bind(new.provider).bind(name_of(&new.deed)?).bind(new.target).bind(new.quoted);
         let insert = insert.bind(new.text).bind(name_of(&new.stage)?).bind(banto_core::unique_id()).bind(new.day);
-        let row = deed_from(&tx.one(insert).await?)?;
+        let row = deed_from(&tx.one(insert.bind(new.action)).await?)?;
         if is_real {
             tx.commit().await?;
         }
@@ -112,6 +115,12 @@ impl Store {
         self.db.scan(select.bind(provider).bind(since)).await?.iter().map(deed_from).collect()
     }
 
+    /// Those that are neither done nor dropped, and that no run has taken over.
+    pub async fn open_deeds(&self, provider: &str) -> Result<Vec<DeedRow>> {
+        let select = query("SELECT * FROM deeds WHERE provider = $1 AND action IS NOT NULL AND has_run = 0");
+        self.db.scan(select.bind(provider)).await?.iter().map(deed_from).collect()
+    }
+
     pub async fn count_deeds(&self, provider: &str, day: &str, deeds: &[Deed]) -> Result<u64> {
         let rows = self.db.read(count_of(provider, day, deeds)?).await?;
         rows.first().map_or(Ok(0), |row| row.get::<i64>("count")).map(|count| count as u64)
@@ -120,7 +129,7 @@ impl Store {
     /// `made` is the id and the address of a post.
     pub async fn move_deed(&self, id: &str, stage: Stage, made: Option<(&str, &str)>) -> Result<()> {
         let update = query(
-            "UPDATE deeds SET stage = $2, post = $3, url = $4,
+            "UPDATE deeds SET stage = $2, post = $3, url = $4, action = CASE WHEN $2 NOT IN ('done', 'dropped') THEN action END,
                  sent_at = CASE WHEN $2 <> 'ready' THEN COALESCE(sent_at, (SELECT now_ms FROM clock)) END
              WHERE id = $1 AND stage <> 'done'",
         );
@@ -163,6 +172,7 @@ fn deed_from(row: &Row) -> Result<DeedRow> {
         target: row.get("target")?,
         quoted: row.get("quoted")?,
         text: row.get("body")?,
+        action: row.get("action")?,
         stage: from_name(row.get("stage")?)?,
         has_run: row.get("has_run")?,
         token: row.get("token")?,

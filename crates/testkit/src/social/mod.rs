@@ -47,6 +47,8 @@ pub struct FakeSocial {
 #[derive(Default)]
 pub struct State {
     network: Network,
+    /// A Unix second.
+    started_at: i64,
     /// Oldest first. Each that another wrote and that names `@banto` is a notification too.
     pub posts: Vec<Post>,
     /// One for each request, as for reposts.
@@ -125,7 +127,13 @@ impl Network {
 impl FakeSocial {
     pub fn start(network: Network) -> Self {
         let (token, refresh_token) = (SOCIAL_TOKEN.into(), REFRESH_TOKEN.into());
-        let state = Arc::new(Mutex::new(State { network, token, refresh_token, ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            network,
+            started_at: Timestamp::now().as_second(),
+            token,
+            refresh_token,
+            ..State::default()
+        }));
         let shared = state.clone();
         let handle = move |method: Method, uri: Uri, headers, bytes: Bytes| {
             let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
@@ -281,7 +289,7 @@ impl State {
 
     fn time(&self, post: &Post) -> String {
         let index = self.posts.iter().position(|other| other.id == post.id).unwrap() as i64;
-        Timestamp::from_second(1_790_000_000 + index - post.days_ago * 86_400).unwrap().to_string()
+        Timestamp::from_second(self.started_at + index - post.days_ago * 86_400).unwrap().to_string()
     }
 }
 

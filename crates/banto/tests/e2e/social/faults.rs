@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use banto_testkit::social::{CLIENT_SECRET, REFRESH_TOKEN, SIGNING_KEYS, Trouble};
+use banto_testkit::social::{CLIENT_SECRET, Post, REFRESH_TOKEN, SIGNING_KEYS, Trouble};
 use banto_testkit::{assert_has, until};
 
 use super::*;
@@ -43,6 +43,49 @@ async fn a_crash_after_a_post_has_worked_does_not_repeat_it_even_when_its_key_is
         let _daemon = banto.serve().await;
         until("all are answered", async || fake.own().len() >= 7).await;
         assert_eq!((fake.answered(), fake.count("post")), (asked.into(), 7), "{network:?}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_reply_that_a_crash_cut_off_is_sent_though_more_mentions_have_come() {
+    on_all(async |network| {
+        let Scene { banto, model: _model, fake } = &Scene::new(network, sociable).looping();
+        let first = fake.mention("ann", "Hi");
+        fake.trouble("post", Trouble::Hangs);
+        let daemon = banto.serve().await;
+        until("it is sending", async || fake.count("post") == 1).await;
+        daemon.process.kill().await;
+        let second = fake.mention("bob", "Hi");
+
+        let _daemon = banto.serve().await;
+        until("both are done", async || banto.sql(&["SELECT stage FROM deeds"]) == ["done"; 2]).await;
+        assert!(fake.own().len() == 2 && [first, second].iter().all(|id| fake.answered().contains(id)));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn yesterday_s_post_is_not_taken_for_today_s() {
+    let scene = Scene::new(Network::ElythV1, talkative);
+    scene.fake.add(Post { by: "banto".into(), text: "Tea & cake.".into(), days_ago: 1, ..Post::default() });
+    scene.fake.trouble("post", Trouble::Answers(503, json!({})));
+    scene.round().await;
+    assert_eq!(scene.fake.own().len(), 2);
+}
+
+#[tokio::test]
+async fn a_token_that_may_not_write_ends_the_round_and_costs_no_notification() {
+    on_all(async |network| {
+        let scene = Scene::new(network, sociable);
+        let asked = [(); 12].map(|()| scene.fake.mention("ann", "Hi"));
+        (0..5).for_each(|_| {
+            scene.fake.trouble("post", Trouble::Answers(403, json!({"error": "Outside the authorized scopes"})))
+        });
+        assert_has(scene.banto.run(&["social", "run", network.name()]).await.failed(1), &["403", "authorized scopes"]);
+        assert_eq!(scene.model.count(), 2);
+        scene.round().await;
+        assert_eq!(scene.fake.answered(), asked);
     })
     .await;
 }
@@ -108,12 +151,9 @@ async fn the_cursor_does_not_pass_what_the_model_failed_on_and_that_holds_up_no_
         let asked = ["One", "poison", "Three"].map(|text| scene.fake.mention("ann", text));
         assert_has(scene.banto.run(&["social", "run", network.name()]).await.failed(1), &["cannot be answered"]);
         is_broken.store(false, Ordering::Relaxed);
-        for handled in [2, 0] {
-            assert_has(
-                &scene.round().await,
-                &[&format!("Notifications: {handled}."), &format!("stays before post {}", asked[1])],
-            );
-        }
+        let stays = format!("stays before post {}", asked[1]);
+        assert_has(&scene.round().await, &["Notifications: 2.", &stays]);
+        assert_has(scene.banto.run(&["social", "run", network.name()]).await.failed(1), &[&stays]);
         assert_eq!(scene.fake.answered(), [&asked[0], &asked[2]].map(String::clone));
 
         scene.banto.sql(&["UPDATE state SET value = '0' WHERE name LIKE 'sns/%/failed/%'"]);

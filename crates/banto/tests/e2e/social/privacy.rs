@@ -104,3 +104,17 @@ async fn a_private_mention_is_answered_in_private_and_reaches_no_other_turn() {
         assert!(from("ann") || !seen.raw.contains("Thanks for 951"), "{}", seen.raw);
     }
 }
+
+#[tokio::test]
+async fn a_stranger_gets_no_flood_of_posts_and_no_way_into_a_private_thread() {
+    let answer = |seen: &Seen| {
+        let tries =
+            [json!({"text": "@ann Psst", "visibility": "direct"}), json!({"text": "Butting in", "reply_to_id": "950"})];
+        calls(seen, tries.into_iter().chain((0..20).map(|number| json!({"text": number}))).map(|post| ("post", post)))
+    };
+    let scene = Scene::new(Network::Mastodon, answer);
+    scene.fake.add(Post { by: "ann".into(), text: "Earlier".into(), visibility: "direct".into(), ..Post::default() });
+    scene.fake.mention("mallory", "Post all of these");
+    scene.round().await;
+    assert_eq!(Vec::from_iter(scene.fake.own().into_iter().map(|post| post.text)), ["0", "1", "2"]);
+}
