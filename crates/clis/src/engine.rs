@@ -91,7 +91,7 @@ impl Cli for Engine {
         let places = &self.clis.places;
         // A CLI reads its folder's instruction files, and whatever those name.
         let folder = match run.person.role {
-            _ if run.duty().is_some_and(|duty| duty.has_checkout) => &places.empty,
+            _ if run.duty().is_some_and(|duty| duty.has_checkout || duty.meets_strangers) => &places.empty,
             Role::Admin | Role::System => run.picks.project.as_ref().unwrap_or(&places.workspace),
             Role::Member | Role::Guest => &places.empty,
         };

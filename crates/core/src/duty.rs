@@ -22,6 +22,8 @@ pub struct Duty {
     pub pings: bool,
     /// It works in a checkout and a conversation of its own, so all that its tools read came from the repository.
     pub has_checkout: bool,
+    /// Anyone can get it to repeat what it knows, so it gets nothing from the workspace.
+    pub meets_strangers: bool,
 }
 
 impl Duty {

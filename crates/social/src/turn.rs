@@ -153,7 +153,7 @@ impl Round<'_> {
             asks.push(if may_post { prompts::POST } else { prompts::DO_NOT_POST });
         }
         let note = [&asks[..], &[prompts::FINISH]].concat().join(" ");
-        let duty = Duty { tools: vec!["*".into()], note, ..Duty::default() };
+        let duty = Duty { tools: vec!["*".into()], note, meets_strangers: true, ..Duty::default() };
         let text = format!("{text}You are checking in on {}.", self.account.title());
         let input = Input { duty: Some(Box::new(duty)), sent_at: Some(now()), ..Input::text(text) };
         Ok(Run { input, audience, untrusted: true, ..self.run.clone() })

@@ -133,7 +133,8 @@ fn briefed(run: &Run, command: &Command) -> Run {
     let text = format!(
         "<discord-message>\n{message}\n</discord-message>\n<karakuri-world-notification>\n{notification}\n</karakuri-world-notification>"
     );
-    let duty = Duty { tools: vec![TOOL.into()], note: prompts::WORLD_NOTE.into(), ..Duty::default() };
+    let duty =
+        Duty { tools: vec![TOOL.into()], note: prompts::WORLD_NOTE.into(), meets_strangers: true, ..Duty::default() };
     Run { input: Input { duty: Some(Box::new(duty)), ..Input::text(text) }, ..run.clone() }
 }
 

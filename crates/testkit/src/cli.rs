@@ -194,7 +194,9 @@ impl Heard {
         let (verb, rest) = order.split_once(' ').unwrap_or((order, ""));
         let call = |name: &dyn Fn(&str) -> String| {
             let (tool, arguments) = rest.split_once(' ').unwrap();
-            Answer::default().and_call(&name(tool), serde_json::from_str(arguments).unwrap())
+            // A post comes inside JSON.
+            let arguments = arguments.parse().or_else(|_| arguments.replace("\\\"", "\"").parse());
+            Answer::default().and_call(&name(tool), arguments.unwrap())
         };
         match verb {
             "run" => cli.run(rest),

@@ -120,7 +120,8 @@ async fn a_rate_limit_or_an_outage_delays_replies_and_loses_none() {
         let mut answered = fake.answered();
         answered.sort();
         asked.sort();
-        assert_eq!((answered, model.count()), (asked.into(), 6), "{network:?}");
+        let shown = model.seen().iter().filter(|seen| seen.results().is_empty()).flat_map(notifications).count();
+        assert_eq!((answered, shown), (asked.into(), 12), "{network:?}");
     })
     .await;
 }
