@@ -65,20 +65,8 @@ impl Social {
         // Later rounds are shown the text, whoever is reading then.
         let text = draft.filter(|draft| draft.visibility.is_open()).map_or("", |draft| &draft.text);
         let stage = if self.config.needs_review && deed != Deed::Like { Stage::Held } else { Stage::Ready };
-        let (new, cap) = (
-            NewDeed {
-                id,
-                provider: account.name,
-                deed,
-                target,
-                quoted,
-                text,
-                action: &json!(action).to_string(),
-                stage,
-                day,
-            },
-            self.config.cap_on(deed),
-        );
+        let (provider, json, cap) = (account.name, &json!(action).to_string(), self.config.cap_on(deed));
+        let new = NewDeed { id, provider, deed, target, quoted, text, action: json, stage, day };
         let row = match persist(|| store.enter_deed(&new, (cap.deeds, cap.most), is_real)).await? {
             Entered::Yes(row) => row,
             Entered::QuoteTaken => return Ok(Taken::Repeat("already_quoted", "quote_post_id")),
@@ -119,7 +107,7 @@ impl Social {
             let run = RunId::new(row.id.split('/').next().unwrap_or_default());
             match store.status(&run).await? {
                 Some(Status::Cancelled) if row.stage == Stage::Sending => {
-                    store.move_deed(&row.id, Stage::Dropped, None).await?
+                    store.move_deed(&row.id, Stage::Dropped, None).await?;
                 }
                 Some(Status::Cancelled) => store.forget_deed(&row.id).await?,
                 Some(status) if !status.is_final() && run != *own => {}
@@ -149,7 +137,9 @@ impl Social {
         let mark = async |stage, posted: Option<&Posted>| {
             persist(|| store.move_deed(&row.id, stage, posted.map(|post| (post.id.as_str(), post.url.as_str())))).await
         };
-        mark(Stage::Sending, None).await?;
+        if !mark(Stage::Sending, None).await? {
+            return Err(Fault::refused("Another worker has seen to it."));
+        }
         let sent = match action {
             Action::Post(draft) if was_in_doubt => post_again(account, row, draft).await,
             Action::Post(draft) => account.provider.post(draft, &row.token).await.map(Some),
@@ -157,11 +147,11 @@ impl Social {
             Action::Repost(post) => account.provider.repost(post).await.map(|()| None),
         };
         match &sent {
-            Ok(posted) => mark(Stage::Done, posted.as_ref()).await?,
-            Err(fault) if fault.is_final() && was_in_doubt => mark(Stage::Dropped, None).await?,
+            Ok(posted) => drop(mark(Stage::Done, posted.as_ref()).await?),
+            Err(fault) if fault.is_final() && was_in_doubt => drop(mark(Stage::Dropped, None).await?),
             Err(fault) if fault.is_final() => persist(|| store.forget_deed(&row.id)).await?,
             Err(fault) if fault.trouble == Trouble::Unsure || was_in_doubt => {}
-            Err(_) => mark(Stage::Ready, None).await?,
+            Err(_) => drop(mark(Stage::Ready, None).await?),
         }
         // A limit on likes is no reason to stop answering.
         if let (Action::Post(_), Err(fault)) = (action, &sent) {
@@ -185,13 +175,12 @@ async fn post_again(account: &Account, row: &DeedRow, draft: &Draft) -> Result<O
             Err(fault) if fault.is_final() => Vec::new(),
             posts => posts?,
         };
-        // A job may post the same words every day.
-        let is_older = |post: &Post| {
-            let time = post.created_at.parse::<Timestamp>();
-            draft.reply_to.is_none() && time.is_ok_and(|time| time.as_millisecond() < row.created_at - CLOCK_SLACK_MS)
+        // A post gets one reply, whatever it says. Other words may be those that a job posts every day.
+        let is_old = |post: &Post| {
+            post.created_at.parse().is_ok_and(|time: Timestamp| time.as_millisecond() < row.created_at - CLOCK_SLACK_MS)
         };
-        let mut alike = posts.into_iter().filter(|post| post.in_reply_to_id == draft.reply_to && !is_older(post));
-        if let Some(post) = alike.find(|post| gist(&post.text) == gist(&draft.text)) {
+        let is_same = |post: &Post| draft.reply_to.is_some() || !is_old(post) && gist(&post.text) == gist(&draft.text);
+        if let Some(post) = posts.into_iter().find(|post| post.in_reply_to_id == draft.reply_to && is_same(post)) {
             return Ok(Some(Posted { id: post.id, url: post.url }));
         }
     }

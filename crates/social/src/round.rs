@@ -141,13 +141,23 @@ impl Round<'_> {
             };
             let obstacle_to = |each: &Notification| obstacles.get(&each.post.as_ref()?.id);
             let answered = Vec::from_iter(group.iter().filter(|each| obstacle_to(each).is_none()).cloned());
-            self.handled += answered.len();
-            backlog.close(&answered).await?;
-            if self.is_real && !answered.is_empty() {
-                self.social.parts.store.set_state(&self.account.state("answered_at"), &now().to_string()).await?;
-            }
+            self.close(backlog, &answered).await?;
             for (each, why) in group.iter().filter_map(|each| Some((each, obstacle_to(each)?))) {
                 self.put_off(backlog, each, Notice::plain(why)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self, backlog: &mut Backlog<'_>, answered: &[Notification]) -> Result<(), Halt> {
+        let (store, failed) = (&self.social.parts.store, self.account.state("failed/"));
+        self.handled += answered.len();
+        backlog.close(answered).await?;
+        if self.is_real && !answered.is_empty() {
+            store.set_state(&self.account.state("answered_at"), &now().to_string()).await?;
+            for id in store.state_names(&failed).await?.iter().filter(|id| answered.iter().any(|each| each.id == **id))
+            {
+                store.clear_state(&format!("{failed}{id}")).await?;
             }
         }
         Ok(())

@@ -126,20 +126,26 @@ impl Store {
         rows.first().map_or(Ok(0), |row| row.get::<i64>("count")).map(|count| count as u64)
     }
 
-    /// `made` is the id and the address of a post.
-    pub async fn move_deed(&self, id: &str, stage: Stage, made: Option<(&str, &str)>) -> Result<()> {
+    /// `made` is the id and the address of a post. False if it was done already, or is gone.
+    pub async fn move_deed(&self, id: &str, stage: Stage, made: Option<(&str, &str)>) -> Result<bool> {
         let update = query(
             "UPDATE deeds SET stage = $2, post = $3, url = $4, action = CASE WHEN $2 NOT IN ('done', 'dropped') THEN action END,
                  sent_at = CASE WHEN $2 <> 'ready' THEN COALESCE(sent_at, (SELECT now_ms FROM clock)) END
              WHERE id = $1 AND stage <> 'done'",
         );
         let (post, url) = made.unzip();
-        self.db.write(Durability::Synced, update.bind(id).bind(name_of(&stage)?).bind(post).bind(url)).await.map(drop)
+        self.db
+            .write(Durability::Synced, update.bind(id).bind(name_of(&stage)?).bind(post).bind(url))
+            .await
+            .map(|changed| changed > 0)
     }
 
     /// For one that was certainly not done, so that its target is free again.
     pub async fn forget_deed(&self, id: &str) -> Result<()> {
-        self.db.write(Durability::Written, query("DELETE FROM deeds WHERE id = $1").bind(id)).await.map(drop)
+        self.db
+            .write(Durability::Written, query("DELETE FROM deeds WHERE id = $1 AND stage <> 'done'").bind(id))
+            .await
+            .map(drop)
     }
 
     /// Queues the run that takes it over, unless one has.

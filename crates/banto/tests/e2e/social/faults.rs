@@ -85,6 +85,7 @@ async fn a_token_that_may_not_write_ends_the_round_and_costs_no_notification() {
         assert_has(scene.banto.run(&["social", "run", network.name()]).await.failed(1), &["403", "authorized scopes"]);
         assert_eq!(scene.model.count(), 2);
         scene.round().await;
+        assert_eq!(scene.banto.sql(&["SELECT name FROM state WHERE name LIKE 'sns/%/failed/%'"]), [""; 0]);
         assert_eq!(scene.fake.answered(), asked);
     })
     .await;
