@@ -76,7 +76,7 @@ async fn having_nothing_to_say_posts_nothing_on_any_path() {
             let last = tick(&bot.banto, "heartbeat", &format!("2031-03-03T{}:00:00Z", 10 + 2 * index)).await;
             assert_eq!([&last["status"], &last["delivery"]], ["done", "none"], "{last}");
         }
-        assert_eq!(bot.model.count(), checklists.len() + 2);
+        assert_eq!(bot.model.count(), checklists.len() + 2, "{}", bot.banto.logs());
 
         // A person's run would show a draft by now.
         bot.banto.write("HEARTBEAT.md", "slow");
