@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub(crate) use banto_core::json::items;
 use banto_core::{Finding, Lang};
 use serde::{Deserialize, Serialize};
 
@@ -279,10 +280,6 @@ impl fmt::Display for Fault {
 /// A field of a platform's JSON that may be missing or null.
 pub(crate) fn text(value: &serde_json::Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The body of a file, unless it is more than banto takes.

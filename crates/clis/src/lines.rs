@@ -2,6 +2,7 @@
 
 use std::io;
 
+pub(crate) use banto_core::json::items;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
@@ -55,10 +56,6 @@ pub(crate) fn no_such_method(id: &Value) -> Value {
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub(crate) fn count(value: &Value) -> u64 {

@@ -8,6 +8,7 @@ mod engine;
 pub mod front_matter;
 mod ids;
 mod journal;
+pub mod json;
 mod message;
 mod model;
 mod notice;

@@ -137,20 +137,8 @@ pub(crate) fn optional(value: &Value) -> Option<String> {
     Some(text(value)).filter(|text| !text.is_empty())
 }
 
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 pub(crate) fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
-}
-
-/// Leaves out the fields that have nothing in them.
-pub(crate) fn compact(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
-    }
-    object
 }
 
 /// As RFC 3986 has it, which OAuth insists on.

@@ -4,11 +4,12 @@ use std::fmt;
 
 use async_trait::async_trait;
 use banto_core::Secret;
+use banto_core::json::{items, without_blanks};
 use banto_core::settings::Value as Parse;
 use banto_net::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::api::{Api, compact, count, items, optional, text};
+use crate::api::{Api, count, optional, text};
 use crate::provider::{
     Abilities, Batch, Cursor, Draft, Fault, Length, Notification, Post, Posted, Provider, Repeats, Result, Thread,
 };
@@ -172,7 +173,7 @@ impl Provider for Elyth {
     async fn post(&self, Draft { text, reply_to, .. }: &Draft, key: &str) -> Result<Posted> {
         let (path, body) = match (self.version, reply_to) {
             (Version::V2, Some(parent)) => (format!("/posts/{parent}/replies"), json!({"content": text})),
-            _ => ("/posts".into(), compact(json!({"content": text, "reply_to_id": reply_to}))),
+            _ => ("/posts".into(), without_blanks(json!({"content": text, "reply_to_id": reply_to}))),
         };
         let request = self.request(Method::POST, &path, &[]).header("Idempotency-Key", key).json(&body);
         let id = self.api.id(&self.send(request).await?["post"]["id"])?;

@@ -2,12 +2,13 @@
 
 use async_trait::async_trait;
 use banto_core::Secret;
+use banto_core::json::{items, without_blanks};
 use banto_net::multipart::{Form, Part};
 use banto_net::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::api::{Api, MEDIA_POLL_GAP, MEDIA_POLLS, UPLOAD_PATIENCE, compact, count, items, optional, text};
+use crate::api::{Api, MEDIA_POLL_GAP, MEDIA_POLLS, UPLOAD_PATIENCE, count, optional, text};
 use crate::length;
 use crate::provider::{
     Abilities, Batch, Cursor, Draft, Fault, Length, Media, Notification, Post, Posted, Provider, Repeats, Result,
@@ -112,7 +113,7 @@ impl Provider for Mastodon {
             "status": status, "in_reply_to_id": reply_to, "quoted_status_id": quote, "media_ids": media, "visibility": visibility,
         });
         let request = self.request(Method::POST, "/api/v1/statuses", &[]).header("Idempotency-Key", key);
-        let status = self.api.send(request.json(&compact(body))).await?;
+        let status = self.api.send(request.json(&without_blanks(body))).await?;
         Ok(Posted { id: self.api.id(&status["id"])?, url: text(&status["url"]) })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
+use banto_core::json::{items, without_blanks};
 use banto_core::text::{clip_middle, first_word};
 use banto_core::{Audience, Call, Concern, Effect, Tool, ToolOutput, ToolSpec, lock};
 use banto_store::{Deed, DeedRow};
@@ -12,7 +13,7 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use crate::act::{Action, Taken};
-use crate::api::{compact, items, text};
+use crate::api::text;
 use crate::provider::{Abilities, Draft, Fault, Length, Media, Post, Trouble, Visibility, is_id};
 use crate::turn::Scene;
 use crate::{Account, Social, later};
@@ -96,7 +97,7 @@ impl Tool for SocialTool {
                     "media_ids": has_media.then(|| json!({"type": "array", "items": string})),
                     "visibility": has_visibility.then(|| json!({"type": "string", "enum": ["public", "unlisted", "private", "direct"]})),
                 });
-                spec(name, &format!("Post or reply on {title}: {length_rule}."), &["text"], compact(properties))
+                spec(name, &format!("Post or reply on {title}: {length_rule}."), &["text"], without_blanks(properties))
             }
             Verb::GetPost => on_post(format!("Read a post on {title}.")),
             Verb::GetThread => on_post(format!("Read what came before and after a post on {title}.")),
@@ -258,7 +259,7 @@ impl SocialTool {
         Ok(match (taken, &action) {
             (Taken::Done(posted), Action::Post(Draft { text, visibility, reply_to, .. })) => {
                 let (id, url) = posted.map(|post| (post.id, post.url)).unzip();
-                compact(
+                without_blanks(
                     json!({"status": "posted", "id": id, "url": url, "text": text, "visibility": visibility, "inReplyToId": reply_to}),
                 )
             }

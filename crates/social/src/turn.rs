@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use banto_agent::{Agent, AgentConfig, Prompt, Toolbox};
 use banto_core::arguments::{Args, spec};
+use banto_core::json::without_blanks;
 use banto_core::text::{clip_middle, plain_name, preview};
 use banto_core::{
     Approval, Audience, Call, Concern, ConversationId, Duty, Effect, Engine, Entry, Event, Halt, Host, Input, Lane,
@@ -18,7 +19,6 @@ use banto_store::DeedRow;
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Map, Value, json};
 
-use crate::api::compact;
 use crate::provider::{Notification, Post};
 use crate::round::Round;
 use crate::{now, prompts, tools};
@@ -91,8 +91,11 @@ impl Round<'_> {
         for (notification, post) in notifications.iter().zip(&scene.posts).filter(|_| self.is_real) {
             self.hear(&notification.id, post).await?;
         }
-        let (deeds, mut obstacles) = (self.recent_deeds().await?, lock(&scene.obstacles).clone());
-        obstacles.retain(|post, _| deeds.iter().all(|row| row.target.as_ref() != Some(post)));
+        let mut obstacles = lock(&scene.obstacles).clone();
+        if !obstacles.is_empty() {
+            let deeds = self.recent_deeds().await?;
+            obstacles.retain(|post, _| deeds.iter().all(|row| row.target.as_ref() != Some(post)));
+        }
         Ok(Went::Well(obstacles))
     }
 
@@ -135,7 +138,7 @@ impl Round<'_> {
         for (notification, post) in notifications.iter().zip(&scene.posts) {
             let mut line = self.show(post);
             (line["type"], line["known"]) = (notification.kind.into(), self.known_of(post, &audience).await?.into());
-            shown.push(compact(line));
+            shown.push(without_blanks(line));
         }
         let (mut text, mut asks) = (section("notifications", shown), Vec::new());
         if scene.private().is_some() {
@@ -172,7 +175,7 @@ impl Round<'_> {
 
     /// Erasing a person finds their words by their id.
     fn show(&self, post: &Post) -> Value {
-        compact(json!({
+        without_blanks(json!({
             "post_id": post.id, "from": post.author_handle, "name": plain_name(&post.author_name),
             "person": self.account.person(&post.author_id), "visibility": post.visibility, "at": post.created_at,
             "reply_to_id": post.in_reply_to_id, "media": post.media_urls, "text": clip_middle(&post.text, POST_TOKENS),
@@ -218,7 +221,7 @@ fn section(tag: &str, items: Vec<Value>) -> String {
 fn show_deed(row: &DeedRow) -> Value {
     let at = Timestamp::from_second(row.created_at / 1000).ok();
     let text = Some(&row.text).filter(|text| !text.is_empty());
-    compact(
+    without_blanks(
         json!({"did": row.deed, "to": row.target, "quoting": row.quoted, "text": text, "state": row.stage, "at": at}),
     )
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use banto_agent::{Agent, AgentConfig, AgentFor, Prompt, Toolbox};
 use banto_core::arguments::{Args, spec};
+use banto_core::json::items;
 use banto_core::text::clip_middle;
 use banto_core::{
     Call, Concern, Duty, Effect, Engine, Halt, Host, Input, Notice, Outcome, Reply, Run, Secret, Step, Tool,
@@ -15,7 +16,7 @@ use banto_net::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::api::{Api, encode, items, text};
+use crate::api::{Api, encode, text};
 use crate::provider::Trouble;
 use crate::{Social, prompts};
 

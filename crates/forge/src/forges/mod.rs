@@ -9,6 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use banto_core::json::items;
 use banto_net::Client;
 use banto_store::Store;
 use serde::{Deserialize, Serialize};
@@ -267,10 +268,6 @@ fn text(value: &Value) -> String {
 
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// For one part of a path, or one value in a query.

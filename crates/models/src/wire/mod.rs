@@ -7,6 +7,7 @@ mod chat;
 pub(crate) mod ollama;
 mod responses;
 
+pub(crate) use banto_core::json::{items, without_blanks};
 use banto_core::{Reply, Request, ToolSpec};
 use banto_net::RequestBuilder;
 use serde_json::{Value, json};
@@ -103,14 +104,6 @@ pub(crate) fn read(wire: Wire, event: &Value, draft: &mut Draft) -> Result<(), F
     Ok(())
 }
 
-/// Removes an object's null and empty-list fields. The wires write those for whatever is not configured.
-fn without_blanks(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
-    }
-    object
-}
-
 /// The blocks of reasoning that came with a reply's tool calls.
 fn signed(reply: &Reply) -> &[Value] {
     reply.opaque.get("signed").map_or(&[], items)
@@ -137,10 +130,6 @@ fn is_strict(schema: &Value) -> bool {
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// A token count, bounded so that no sum of them can overflow.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::Secret;
+use banto_core::json::{items, without_blanks};
 use banto_net::Method;
 use banto_net::header::AUTHORIZATION;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -16,7 +17,7 @@ use tokio::sync::OnceCell;
 pub(crate) use oauth1::Keys;
 pub(crate) use oauth2::{Grant, Rotation};
 
-use crate::api::{Api, MEDIA_POLL_GAP, MEDIA_POLLS, UPLOAD_PATIENCE, compact, count, items, optional, text};
+use crate::api::{Api, MEDIA_POLL_GAP, MEDIA_POLLS, UPLOAD_PATIENCE, count, optional, text};
 use crate::length;
 use crate::provider::{
     Abilities, Batch, Cursor, Draft, Fault, Length, Media, Notification, Post, Posted, Provider, Repeats, Result,
@@ -158,7 +159,7 @@ impl Provider for X {
     async fn post(&self, Draft { text, reply_to, quote, media, .. }: &Draft, _: &str) -> Result<Posted> {
         let reply = reply_to.as_ref().map(|parent| json!({"in_reply_to_tweet_id": parent}));
         let media = (!media.is_empty()).then(|| json!({"media_ids": media}));
-        let body = compact(json!({"text": text, "reply": reply, "quote_tweet_id": quote, "media": media}));
+        let body = without_blanks(json!({"text": text, "reply": reply, "quote_tweet_id": quote, "media": media}));
         let id = self.api.id(&self.write("/2/tweets", body).await?["data"]["id"])?;
         Ok(Posted { url: link(&id), id })
     }
