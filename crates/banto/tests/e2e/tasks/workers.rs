@@ -114,10 +114,12 @@ async fn rabbitmq_takes_coding_agent_s_messages_and_believes_only_the_forge() {
         {
             rabbit.publish(&body.to_string()).await;
         }
-        until("it is done", async || forge.item(issue).await.labels == DONE).await;
+        // The label changes before the task is stored as done, and a stop in between hands the task back.
+        until("it is done", async || banto.sql(&["SELECT status FROM tasks"]) == ["done"]).await;
         until("one is given up", async || rabbit.depth(Rabbit::DEAD).await.0 == 1).await;
         consumer.stop().await;
         assert_eq!((banto.sql(&["SELECT status FROM tasks"]), forge.pulls().await.len()), (vec!["done".into()], 1));
+        assert_eq!(forge.item(issue).await.labels, DONE);
         assert_eq!((rabbit.take(Rabbit::DEAD).await.len(), rabbit.depth(Rabbit::QUEUE).await.0), (1, 0));
     }
 }

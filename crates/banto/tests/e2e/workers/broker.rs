@@ -30,7 +30,8 @@ async fn rabbitmq_holds_a_message_until_its_run_has_ended_and_bears_any_loss_or_
     assert!(rabbit.depth(Rabbit::QUEUE).await.0 > 0);
 
     let consumer = back.serve_as("consumer").await;
-    model.until_called(1).await;
+    // The first call was the doctor's.
+    model.until_called(2).await;
     until_depth(&rabbit, Rabbit::QUEUE, (0, 1)).await;
     consumer.process.kill().await;
     until("the message is back", async || rabbit.depth(Rabbit::QUEUE).await.0 > 0).await;
@@ -49,7 +50,7 @@ async fn rabbitmq_holds_a_message_until_its_run_has_ended_and_bears_any_loss_or_
     assert_has(&rabbit.take(Rabbit::DEAD).await.join("\n"), &reasons);
     consumer.stop().await;
     until_depth(&rabbit, Rabbit::QUEUE, (0, 0)).await;
-    assert_eq!((producer.messages("c").await.len(), model.count()), (2, 2));
+    assert_eq!((producer.messages("c").await.len(), model.count()), (2, 3));
 
     let wrong = banto.env("RABBITMQ_PASSWORD", "wrong");
     assert_has(&wrong.run(&["doctor"]).await.stdout, &["FAIL  rabbitmq", "RABBITMQ_PASSWORD"]);
