@@ -98,10 +98,12 @@ impl Engine for Evaluator {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
         let (memory, store, now) = (&self.memory, &self.memory.store, Timestamp::now().as_millisecond());
         let accounts = store.accounts(&run.person.id).await?;
+        // Asked first: a turn that ends in between counts on this run, and would be in neither answer.
+        let is_being_answered = store.is_being_answered(&accounts).await?;
         let is_indexed = memory.index_turns(None, INDEX_BATCHES).await?;
         let mut turns = self.waiting_turns(&accounts).await?;
         let last_turn = turns.iter().filter_map(|turn| turn.finished_at).max().unwrap_or(0);
-        let is_talking = now < last_turn + memory.pause_ms() || store.is_being_answered(&accounts).await?;
+        let is_talking = now < last_turn + memory.pause_ms() || is_being_answered;
         if is_talking && turns.len() < MAX_TURNS as usize && now - run.created_at < LONGEST_WAIT_MS {
             return Ok(Outcome::Wait { until: now + memory.pause_ms() });
         }
@@ -121,7 +123,9 @@ impl Engine for Evaluator {
         if !all_usable {
             return Err(malformed());
         }
-        let has_more = !is_indexed || (memory.config.evaluates && !self.waiting_turns(&accounts).await?.is_empty());
+        let has_more = !is_indexed
+            || is_being_answered
+            || (memory.config.evaluates && !self.waiting_turns(&accounts).await?.is_empty());
         let follow_ups = if has_more { memory.follow_up(run, 0).await? } else { None };
         Ok(Outcome::Done { reply: None, last_step: None, follow_ups: Vec::from_iter(follow_ups) })
     }
