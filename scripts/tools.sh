@@ -40,20 +40,34 @@ install_tool() {
   echo "$prefix/bin"
 }
 
-# Downloads SmolLM2-135M-Instruct (Apache-2.0, by Hugging Face) once, and prints its folder.
-install_small_model() {
-  local folder="$TOOLS/SmolLM2-135M-Instruct" file
-  local weights=5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c
-  mkdir -p "$folder"
-  for file in config.json generation_config.json special_tokens_map.json tokenizer.json tokenizer_config.json \
-    vocab.json merges.txt model.safetensors; do
-    fetch "https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/$file" "$folder/$file" || return 1
+# install_model OWNER/NAME CHECKSUM FILE...: downloads a model's weights and these files once, and prints its folder.
+install_model() {
+  local repo=$1 weights=$2 folder="$TOOLS/${1#*/}" file
+  shift 2
+  for file in config.json special_tokens_map.json tokenizer.json tokenizer_config.json model.safetensors "$@"; do
+    mkdir -p "$(dirname "$folder/$file")" && fetch "https://huggingface.co/$repo/resolve/main/$file" "$folder/$file" || return 1
   done
   if ! { sha256sum || shasum -a 256; } <"$folder/model.safetensors" 2>/dev/null | grep -q "^$weights "; then
     echo "$folder/model.safetensors is not the pinned file; delete it to download it again" >&2
     return 1
   fi
   echo "$folder"
+}
+
+# By Hugging Face, under Apache 2.0.
+install_small_model() {
+  install_model HuggingFaceTB/SmolLM2-135M-Instruct 5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c \
+    generation_config.json vocab.json merges.txt
+}
+
+# By the Sentence Transformers project, under Apache 2.0.
+install_embedder() {
+  install_model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 \
+    eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b modules.json sentence_bert_config.json 1_Pooling/config.json
+}
+
+install_ollama() {
+  install_tool ollama 0.24.0 'cpu*'
 }
 
 install_postgres() {

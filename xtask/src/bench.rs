@@ -45,7 +45,7 @@ pub async fn run(binary: &Path) -> Result<()> {
     crate::tasks::run(binary).await?;
     crate::console::run(binary).await?;
     crate::schedule::run(binary).await?;
-    crate::memory::recall(binary).await?;
+    crate::memory::recall(binary, None).await?;
     crate::memory::speed(binary).await?;
     row("Binary size", binary.metadata()?.len() as f64 / 1_048_576.0, None, "MiB");
     Ok(())

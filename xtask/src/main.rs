@@ -1,6 +1,7 @@
 //! Tasks for working on banto.
 
 mod bench;
+mod built_in;
 mod console;
 mod engines;
 mod memory;
@@ -25,10 +26,11 @@ async fn main() -> Result<()> {
         ["bench", "tasks"] => tasks::run(Path::new(&build_release(&[])?)).await,
         ["bench", "console"] => console::run(Path::new(&build_release(&[])?)).await,
         ["bench", "workers"] => workers::run(Path::new(&build_release(&[])?)).await,
+        ["bench", "built-in"] => built_in::run(Path::new(&build_release(&[])?)).await,
         ["chaos"] => workers::chaos(Path::new(&build_release(&[])?)).await,
         ["order"] => order::run(Path::new(&build_release(&["--", "-Cstrip=none"])?)).await,
         _ => bail!(
-            "usage: cargo xtask bench [schedule|engines|tasks|console|workers], cargo xtask chaos, or cargo xtask order"
+            "usage: cargo xtask bench [schedule|engines|tasks|console|workers|built-in], cargo xtask chaos, or cargo xtask order"
         ),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use banto_testkit::{Banto, Daemon, FakeModel, Wire};
@@ -20,12 +20,15 @@ const COMMON: [&str; 12] = ["the", "a", "to", "and", "of", "in", "was", "for", "
 const PARTICLES: [&str; 8] = ["の", "を", "に", "は", "で", "と", "が", "した。"];
 
 /// `BANTO_LOCOMO` names a folder of LoCoMo's conversations, one in each JSON file. Its licence keeps it out of this repository.
-pub async fn recall(binary: &Path) -> Result<()> {
+pub async fn recall(binary: &Path, embeddings: Option<&str>) -> Result<()> {
+    let (name, target) =
+        if embeddings.is_some() { ("Recall on LoCoMo with embeddings", 88.0) } else { ("Recall on LoCoMo", 83.0) };
     let Some(folder) = std::env::var_os("BANTO_LOCOMO") else {
-        println!("| Recall on LoCoMo | not measured: set BANTO_LOCOMO | 83 % | |");
+        println!("| {name} | not measured: set BANTO_LOCOMO | {target} % | |");
         return Ok(());
     };
     let (model, mut asked, mut recalled) = (FakeModel::echo(), 0, 0);
+    let (mut loading, mut bytes, mut times) = (Duration::ZERO, 0, Vec::new());
     for file in std::fs::read_dir(folder)? {
         let path = file?.path();
         if path.extension().is_none_or(|extension| extension != "json") {
@@ -33,14 +36,20 @@ pub async fn recall(binary: &Path) -> Result<()> {
         }
         let sample: Value = serde_json::from_slice(&std::fs::read(path)?)?;
         let (banto, sessions) = (Banto::new(binary).on(&model, Wire::Chat), sessions(&sample)?);
+        let banto = embeddings.iter().fold(banto, |banto, name| banto.env("EMBEDDING_MODEL", name));
+        let started = Instant::now();
         load(&banto, sessions.values().cloned()).await;
+        (loading, bytes) =
+            (loading + started.elapsed(), bytes + sessions.values().map(|(_, text)| text.len()).sum::<usize>());
         let daemon = banto.serve().await;
         for question in sample["qa"].as_array().context("there are no questions")? {
             // Such as "D8:6", or several of those in one text.
             let labels = question["evidence"].to_string();
             let numbers = labels.split('D').filter_map(|label| label.split_once(':')?.0.parse().ok());
             let evidence: BTreeSet<_> = numbers.filter_map(|number| Some(sessions.get(&number)?.0.clone())).collect();
+            let started = Instant::now();
             let mut days = search(&daemon, question["question"].as_str().unwrap_or_default()).await?;
+            times.push(started.elapsed());
             days.truncate(DAYS_FOUND);
             asked += usize::from(!evidence.is_empty());
             recalled += usize::from(!evidence.is_empty() && evidence.iter().all(|day| days.contains(day)));
@@ -49,9 +58,13 @@ pub async fn recall(binary: &Path) -> Result<()> {
     }
     let share = 100.0 * recalled as f64 / asked as f64;
     println!(
-        "| Recall on LoCoMo, {asked} questions | {share:.1} % | 83 % | {} |",
-        if share >= 83.0 { "met" } else { "MISSED" }
+        "| {name}, {recalled} of {asked} questions | {share:.1} % | {target} % | {} |",
+        if share >= target { "met" } else { "MISSED" }
     );
+    if embeddings.is_some() {
+        row("One of those searches, median", median_ms(times), None, "ms");
+        row("Indexing, with the model's loading", bytes as f64 / 1000.0 / loading.as_secs_f64(), None, "kB/s");
+    }
     Ok(())
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Context {
     entries: Vec<Entry>,
     /// Goes after this run's message, and into no summary.
     pub recalled: Recalled,
+    /// A very small model would go on with whatever it read last, tags and all.
+    pub recalls_plainly: bool,
 }
 
 /// A person's message, or a reply with the results of its calls. History is only ever cut between these.
@@ -58,7 +60,7 @@ impl Context {
                 _ => {}
             }
         }
-        Self { run: run.id.clone(), entries, recalled: Recalled::default() }
+        Self { run: run.id.clone(), entries, recalled: Recalled::default(), recalls_plainly: false }
     }
 
     pub fn push(&mut self, entry: Entry) {
@@ -222,9 +224,17 @@ impl Context {
         }
         let last_said = messages.iter_mut().rfind(|message| matches!(message, Message::User { .. }));
         if let Some(Message::User { text, .. }) = last_said.filter(|_| !self.recalled.text.is_empty()) {
-            text.extend(["\n\n", &self.recalled.text]);
+            *text = self.with_recalled(text);
         }
         messages
+    }
+
+    fn with_recalled(&self, said: &str) -> String {
+        if !self.recalls_plainly {
+            return format!("{said}\n\n{}", self.recalled.text);
+        }
+        let notes = self.recalled.text.lines().filter(|line| !(line.starts_with('<') && line.ends_with('>')));
+        format!("Notes, which may be of no use:\n{}\n\n{said}", Vec::from_iter(notes).join("\n"))
     }
 
     /// A run that crashed between giving up and recording that is tried again, and may then succeed.

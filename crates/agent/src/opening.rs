@@ -21,7 +21,8 @@ impl Turn<'_> {
         self.audience = audience.unwrap_or_else(|| run.audience.clone());
         // The mark costs an admin approvals, so memory alone does not bring it on them.
         let untrusted = untrusted | self.recall(untrusted || self.is_marked() || !run.person.is_trusted()).await;
-        let text = text + &run.input.preface + &agent.prompt.message(run, agent.config.inject_timestamp);
+        let text =
+            text + &run.input.preface + &agent.prompt.message(run, agent.config.inject_timestamp && !self.only_chats);
         self.record(
             "said",
             Step::Said { text, images: [run.input.images.clone(), images].concat(), untrusted, private },

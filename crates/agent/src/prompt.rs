@@ -35,12 +35,22 @@ pub struct Prompt {
 impl Prompt {
     /// Reads the files anew, so an edit applies from the next run on.
     pub fn system(&self, catalogues: &[String]) -> Result<String, Notice> {
+        self.with(Some(GROUND_RULES), catalogues)
+    }
+
+    /// For a model without tools: the persona, and what the operator and the asker have written.
+    pub(crate) fn short(&self) -> Result<String, Notice> {
+        self.with(None, &[])
+    }
+
+    fn with(&self, ground_rules: Option<&str>, catalogues: &[String]) -> Result<String, Notice> {
         let (persona, rules) = match self.role {
             Some(role) => (role.into(), None),
             None => (self.read("AGENT.md")?.unwrap_or_else(|| DEFAULT_PERSONA.into()), self.read("RULES.md")?),
         };
-        let parts: Vec<String> = [persona, GROUND_RULES.into()]
+        let parts: Vec<String> = [persona]
             .into_iter()
+            .chain(ground_rules.map(String::from))
             .chain(rules)
             .chain(self.extra.iter().cloned())
             .chain(catalogues.iter().cloned())

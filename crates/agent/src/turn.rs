@@ -18,6 +18,8 @@ pub(crate) struct Turn<'a> {
     pub context: Context,
     pub system: String,
     pub tools: Offered<'a>,
+    /// The model calls no tools, and is so small that whatever else it is told leads it astray.
+    pub only_chats: bool,
     pub repeats: Repeats,
 }
 
@@ -30,11 +32,17 @@ pub(crate) enum Progress<T> {
 
 impl<'a> Turn<'a> {
     pub async fn resume(agent: &'a Agent, run: &'a Run, host: &'a dyn Host) -> Result<Self, Halt> {
-        let (tools, catalogues) = agent.tools.offer_to(run);
-        let system = agent.prompt.system(&catalogues).map_err(Halt::Failed)?;
-        let context = Context::new(run, host.journal().await?);
+        let (mut tools, catalogues) = agent.tools.offer_to(run);
+        let only_chats = agent.cli.is_none() && !agent.model.calls_tools().await;
+        let system =
+            if only_chats { agent.prompt.short() } else { agent.prompt.system(&catalogues) }.map_err(Halt::Failed)?;
+        if only_chats {
+            tools.specs.clear();
+        }
+        let mut context = Context::new(run, host.journal().await?);
+        context.recalls_plainly = only_chats;
         let (audience, repeats) = (run.audience.clone(), Repeats::default());
-        Ok(Self { agent, run, audience, host, context, system, tools, repeats })
+        Ok(Self { agent, run, audience, host, context, system, tools, only_chats, repeats })
     }
 
     pub async fn finish(mut self) -> Result<Outcome, Halt> {
@@ -106,7 +114,9 @@ impl<'a> Turn<'a> {
     }
 
     async fn ask_until_it_fits(&mut self) -> Result<Reply, ModelError> {
-        self.tools.unlock(self.context.unlocked()).await;
+        if !self.only_chats {
+            self.tools.unlock(self.context.unlocked()).await;
+        }
         let (mut refused_size, mut shrinks) = (None, 0);
         loop {
             let messages = self.messages_that_fit(refused_size).await?;

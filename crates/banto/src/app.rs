@@ -164,6 +164,10 @@ impl App {
         if runtime.store().is_shared() {
             helpers.spawn(storage::keep_files_in_step(runtime.clone()));
         }
+        if is_daemon || scope == Scope::OwnAndUpkeep {
+            let (memory, runtime) = (memory.clone(), runtime.clone());
+            helpers.spawn(async move { memory.keep_indexed(|run| async { drop(runtime.accept(run).await) }).await });
+        }
         let (stop, stopped) = oneshot::channel();
         let worker = tokio::spawn(runtime.clone().work(async { stopped.await.unwrap_or_default() }));
         Ok(Self { runtime, accounts, controls, memory, jobs, tasks, chat, clis, scope, stop, worker, helpers })
@@ -227,6 +231,7 @@ pub fn memory(config: &Config, store: &Store, client: &Client) -> Arc<Memory> {
         daily_tokens: config.runtime.budgets.day.tokens.0,
         zone: config.zone.clone(),
         redactor: config.redactor.clone(),
+        grown: Notify::new(),
     })
 }
 

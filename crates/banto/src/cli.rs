@@ -32,6 +32,9 @@ struct Globals {
     /// The folder in which tools work [WORKSPACE_PATH]
     #[arg(long, global = true, value_name = "DIR")]
     workspace: Option<String>,
+    /// Download built-in models without asking [BANTO_ALLOW_DOWNLOAD]; `init` then asks nothing at all
+    #[arg(long, short, global = true)]
+    yes: bool,
 }
 
 #[derive(Subcommand)]
@@ -44,6 +47,11 @@ pub enum Command {
     Serve(Serve),
     /// Set up a model, Discord or Slack, and save that in the home
     Init(Init),
+    /// Download a built-in model, or check and mend one that is here
+    Download {
+        /// Such as local/Qwen/Qwen3-0.6B-GGUF [default: those in the settings, or else the best that fits]
+        name: Option<String>,
+    },
     /// Check every configured part, and say how to fix each fault
     Doctor,
     /// Ask the daemon on this machine whether it is ready; the exit status says so too
@@ -126,17 +134,18 @@ pub struct Serve {
 
 #[derive(Args)]
 pub struct Init {
-    /// Ask nothing: save the model that is set or can be found
-    #[arg(long, short, conflicts_with = "platform")]
+    #[arg(from_global)]
     pub yes: bool,
     /// Set up only this
-    pub platform: Option<Platform>,
+    pub part: Option<Part>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Platform {
+pub enum Part {
     Discord,
     Slack,
+    /// Search memory by meaning, with a built-in model
+    Embeddings,
 }
 
 #[derive(Args)]
@@ -254,7 +263,8 @@ pub struct Format {
 impl Cli {
     /// The flags that are settings, under the names of their variables.
     pub fn settings(&self) -> Vec<Variable> {
-        let Globals { data_dir, config, model, workspace } = &self.globals;
+        let Globals { data_dir, config, model, workspace, yes } = &self.globals;
+        let yes = &yes.then(|| "true".into());
         let (port, role) =
             if let Some(Command::Serve(serve)) = &self.command { (&serve.port, &serve.role) } else { (&None, &None) };
         let url = if let Some(Command::Db(DbCommand::MigrateTo { url })) = &self.command { url } else { &None };
@@ -263,6 +273,7 @@ impl Cli {
             ("--config", "CONFIG_FILE", config),
             ("--model", "AGENT_MODEL", model),
             ("--workspace", "WORKSPACE_PATH", workspace),
+            ("--yes", "BANTO_ALLOW_DOWNLOAD", yes),
             ("--port", "PORT", port),
             ("--role", "BANTO_ROLE", role),
             ("migrate-to", "DATABASE_URL", url),

@@ -1,6 +1,7 @@
 //! The command line, the config, and the wiring between all the other crates.
 
 mod app;
+mod built_in;
 mod cli;
 mod commands;
 mod config;
@@ -42,13 +43,15 @@ fn main() -> ExitCode {
     result.map_or_else(Fault::report, |()| ExitCode::SUCCESS)
 }
 
-/// The two small processes that go with each AI CLI are this binary too. They read no settings.
+/// The two small processes that go with each AI CLI are this binary too, and so is a built-in model's. They read no settings.
 fn as_helper() -> Option<ExitCode> {
     let status = match &Vec::from_iter(std::env::args_os().skip(1))[..] {
         [first, scratch, program, arguments @ ..] if first == keeper::ARGUMENT => {
             keeper::keep(scratch.as_ref(), program, arguments)
         }
         [first, socket] if first == mcp::RELAY_ARGUMENT => mcp::relay(socket.as_ref()).map(|()| 0),
+        #[cfg(feature = "local")]
+        [first, path] if first == banto_models::RUN_ARGUMENT => banto_local::serve(path.as_ref()).map(|()| 0),
         _ => return None,
     };
     Some(status.map_or_else(|error| Fault::from(error).report(), |status| ExitCode::from(status as u8)))

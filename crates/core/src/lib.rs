@@ -32,7 +32,7 @@ pub use journal::{Entry, Origin, STEP_VERSION, Step};
 pub use message::{Arguments, Image, MAX_IMAGE_BYTES, Message, Reply, ToolCall, ToolResult};
 pub use model::{Model, ModelError, Request};
 pub use notice::{Finding, Lang, Notice};
-pub use recall::{EmbedError, Embedder, Occasion, Recall, Recalled};
+pub use recall::{EmbedError, Embedder, Occasion, Purpose, Recall, Recalled};
 pub use run::{Audience, Input, Lane, NewRun, Person, Picks, Role, Run, RunKind, Status};
 pub use secret::{Password, Redactor, Secret};
 pub use surface::{Earlier, Part, Piece, PieceKind, SendError, Surface};

@@ -13,6 +13,11 @@ pub trait Model: Send + Sync {
 
     /// How many tokens a request may hold once room for the reply is set aside, if that is known.
     async fn input_window(&self) -> Option<u64>;
+
+    /// False for a model that is known only to chat. It is too small to be left to change memory, too.
+    async fn calls_tools(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -33,8 +33,18 @@ pub trait Embedder: Send + Sync {
     /// Vectors under different names cannot be compared.
     fn name(&self) -> String;
 
+    /// Whether its tokens count towards the day's budget.
+    fn is_metered(&self) -> bool;
+
     /// One vector for each text.
-    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError>;
+    async fn embed(&self, texts: &[&str], purpose: Purpose) -> Result<Vec<Vec<f32>>, EmbedError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Someone is waiting for it.
+    Query,
+    Passage,
 }
 
 #[derive(Debug)]

@@ -98,6 +98,11 @@ impl RunKind {
         Self("evaluate".into())
     }
 
+    /// Makes the vectors that memory lacks.
+    pub fn index() -> Self {
+        Self("index".into())
+    }
+
     /// Merges and rewrites memory.
     pub fn tidy() -> Self {
         Self("tidy".into())

@@ -35,7 +35,6 @@ const MOST_TOKENS: u64 = 4_000;
 /// A person who never pauses is evaluated after this all the same.
 const LONGEST_WAIT_MS: i64 = 10 * 60 * 1000;
 const INDEX_BATCHES: usize = 10;
-const EMBED_BATCHES: usize = 100;
 
 /// Any engine, with the evaluator following each of its replies.
 pub struct Remembering {
@@ -117,9 +116,6 @@ impl Engine for Evaluator {
             turns.retain(|turn| alike.iter().take(done).all(|taken| taken.id != turn.id));
             all_usable &= is_usable;
         }
-        if let Err(why) = memory.embed_new(EMBED_BATCHES).await {
-            tracing::warn!("the search index is behind: {why}");
-        }
         if !all_usable {
             return Err(malformed());
         }
@@ -158,7 +154,11 @@ impl Evaluator {
             "remove": list_of("integer"), "diaryEntry": {"type": "string"},
         });
         let material = json!({"known": listed, "turns": shown});
-        let answer = ask(self.model.as_ref(), host, INSTRUCTIONS, &material, shape).await?;
+        // Turns that no model could judge are done with too, or a later model would be billed for all of them.
+        let answer = match self.model.calls_tools().await {
+            true => ask(self.model.as_ref(), host, INSTRUCTIONS, &material, shape).await?,
+            false => Some(Evaluation::default()),
+        };
         let change = answer.and_then(|answer| self.change(&answer, turns, audience, &reader, &known));
         let (is_usable, change) =
             (change.is_some(), change.unwrap_or_else(|| Change::new(&first.person.id, "evaluator")));

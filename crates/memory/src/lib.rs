@@ -5,6 +5,7 @@ mod config;
 mod core_file;
 mod dates;
 mod evaluator;
+mod indexer;
 mod lookup;
 mod passages;
 mod recall;
@@ -23,10 +24,12 @@ use banto_store::{Change, Kind, NewRecord, Revised, Store, StoreError, Trust, au
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
+use tokio::sync::Notify;
 
 pub use config::MemoryConfig;
 pub use dates::{ALL_DAYS, Day};
 pub use evaluator::{Evaluator, Remembering};
+pub use indexer::Indexer;
 pub use lookup::Profile;
 pub use search::{Hit, Search};
 pub use tidy::Tidy;
@@ -45,6 +48,8 @@ pub struct Memory {
     pub daily_tokens: Option<u64>,
     pub zone: TimeZone,
     pub redactor: Redactor,
+    /// There may be records without vectors.
+    pub grown: Notify,
 }
 
 /// Where a new record comes from.
@@ -110,6 +115,7 @@ impl Memory {
     pub async fn revise(&self, change: &Change) -> Result<Revised, StoreError> {
         let revised = self.store.revise(change).await?;
         self.update_core_file().await;
+        self.grown.notify_one();
         Ok(revised)
     }
 

@@ -3,7 +3,7 @@
 /// A passage is two pieces, so each overlaps its neighbours and nothing that is said is cut off from its answer.
 const PIECE_BYTES: usize = 300;
 
-/// Stored vectors are numbered by this, so a change here needs them made again.
+/// Each has a vector, since small models read no more than that at once. Stored ones are numbered by this, so a change here needs them made again.
 pub(crate) fn pieces(text: &str) -> Vec<&str> {
     let (mut pieces, mut rest) = (Vec::new(), text);
     while rest.len() > PIECE_BYTES {

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::passages::{passages, pieces};
 use crate::terms::{self, Term};
+use crate::vectors::Near;
 use crate::{ALL_DAYS, Memory, dates};
 
 const MAX_RESULTS: usize = 1000;
@@ -30,8 +31,8 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 /// A date counts as much as a word does in both the record and its passage.
 const DATE_WEIGHT: f32 = 2.0;
-/// Reciprocal rank fusion's usual constant.
-const FUSION: f32 = 60.0;
+/// All of a query's words in one passage score about 2, and so does a close paraphrase.
+const MEANING_WEIGHT: f32 = 6.0;
 
 pub struct Search<'a> {
     pub query: &'a str,
@@ -105,15 +106,16 @@ impl Memory {
         let query = clip_middle(search.query, MAX_QUERY_TOKENS).replace("[… cut …]", "");
         let search = Search { query: &query, days: search.days, limit: search.limit.min(MAX_RESULTS) };
         let mut hits = self.by_words(reader, &search, effort, is_wanted).await?;
-        let mut similar = Vec::new();
-        for (id, passage) in self.by_meaning(reader, &search, effort).await? {
-            let Some(record) = self.store.record(reader, id).await?.filter(is_wanted) else { continue };
-            similar
-                .push(Record { text: passages(&record.text).into_iter().nth(passage).unwrap_or_default(), ..record });
+        for Near { id, piece, nearness } in self.by_meaning(reader, &search, effort).await? {
+            let score = MEANING_WEIGHT * nearness;
+            if let Some(hit) = hits.iter_mut().find(|hit| hit.record.id == id) {
+                hit.score += score;
+            } else if let Some(record) = self.store.record(reader, id).await?.filter(is_wanted) {
+                let text = passages(&record.text).into_iter().take(piece + 1).next_back().unwrap_or_default();
+                hits.push(Hit { record: Record { text, ..record }, score });
+            }
         }
-        if !similar.is_empty() {
-            hits = fuse(hits, similar);
-        }
+        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
         Ok(hits)
     }
 
@@ -169,6 +171,9 @@ impl Memory {
             hits.push(Hit { record, score });
         }
         add_best_passages(&mut hits, &weighed, total, length);
+        // As a share of all that the query's terms are worth, so that a match of one minor word counts for little.
+        let whole: f32 = weighed.iter().map(|each| each.term.weight * rarity(each.records, total)).sum();
+        hits.iter_mut().for_each(|hit| hit.score /= whole.max(f32::MIN_POSITIVE));
         hits.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.record.day.cmp(&a.record.day)));
         Ok(hits)
     }
@@ -255,20 +260,6 @@ fn add_best_passages(hits: &mut [Hit], weighed: &[Weighed], records: f32, record
         hit.score += score;
         hit.record.text = passages(&hit.record.text).swap_remove(best);
     }
-}
-
-fn fuse(by_words: Vec<Hit>, by_meaning: Vec<Record>) -> Vec<Hit> {
-    let worth = |rank: usize| 1.0 / (FUSION + rank as f32);
-    let mut hits: Vec<_> =
-        by_words.into_iter().enumerate().map(|(rank, hit)| Hit { score: worth(rank), ..hit }).collect();
-    for (rank, record) in by_meaning.into_iter().enumerate() {
-        match hits.iter_mut().find(|hit| hit.record.id == record.id) {
-            Some(hit) => hit.score += worth(rank),
-            None => hits.push(Hit { record, score: worth(rank) }),
-        }
-    }
-    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-    hits
 }
 
 fn is_date(term: &Term) -> bool {

@@ -55,6 +55,12 @@ struct Tally {
 impl Engine for Tidy {
     /// Each lot is marked as it is done, so a run that is resumed goes on with the rest.
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
+        if !self.model.calls_tools().await {
+            return Err(Halt::Failed(notice!(
+                "This model is too small to tidy memory, so nothing was changed. Set POST_RESPONSE_LLM_MODEL to one that calls tools.",
+                "このモデルは記憶の整理には小さすぎるため、何も変更していません。POST_RESPONSE_LLM_MODEL にツールを使えるモデルを指定してください。",
+            )));
+        }
         let (memory, store, mut tally) = (&self.memory, &self.memory.store, Tally::default());
         let first_day = memory.days_ago(memory.config.tidied_days - 1);
         let room = self.model.input_window().await.map_or(MOST_TOKENS, |window| MOST_TOKENS.min(window / 3));

@@ -11,15 +11,14 @@ const TURNS_AT_ONCE: u32 = 20;
 const MOST_TOKENS: u64 = 8_000;
 /// How much a search does first of what the evaluator has not got to.
 const CATCH_UP_BATCHES: usize = 500;
-const CATCH_UP_EMBEDDINGS: usize = 8;
 
 impl Memory {
     /// A search goes on without what could not be done.
-    pub(crate) async fn catch_up(&self) {
-        let indexed = self.index_turns(None, CATCH_UP_BATCHES).await.map_err(|error| error.to_string());
-        if let Err(why) = indexed.and(self.embed_new(CATCH_UP_EMBEDDINGS).await) {
+    pub async fn catch_up(&self) {
+        if let Err(why) = self.index_turns(None, CATCH_UP_BATCHES).await {
             tracing::warn!("the search index is behind: {why}");
         }
+        self.grown.notify_one();
     }
 
     /// Returns whether that was all of them.
@@ -38,6 +37,7 @@ impl Memory {
             }
             if !turns.is_empty() {
                 self.store.index_turns(&turns, self.config.evaluates).await?;
+                self.grown.notify_one();
             }
             if turns.len() < TURNS_AT_ONCE as usize {
                 return Ok(true);

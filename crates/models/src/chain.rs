@@ -74,4 +74,9 @@ impl Model for Models {
     async fn input_window(&self) -> Option<u64> {
         self.available().first()?.input_window().await
     }
+
+    async fn calls_tools(&self) -> bool {
+        let Some(first) = self.available().first().copied() else { return true };
+        first.calls_tools().await
+    }
 }

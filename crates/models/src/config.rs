@@ -1,13 +1,14 @@
 //! Which models to use, where they are, and how to call them.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use banto_core::settings::{Count, Key, Seconds, Settings, Value, key};
 use banto_core::{Notice, Redactor, Secret, notice};
 use banto_net::BaseUrl;
 
-use crate::{LocalLlm, ModelName, Provider};
+use crate::{BuiltIn, LocalLlm, ModelName, Provider};
 
 /// As a key, this sends none, and keeps the provider's own from being sent in its place.
 pub const NO_KEY: &str = "none";
@@ -27,6 +28,7 @@ pub struct ModelsConfig {
     heartbeat: (Option<ModelName>, Access),
     embedding: (Option<ModelName>, Access),
     pub local: LocalLlm,
+    pub built_in: Arc<BuiltIn>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,6 +60,8 @@ pub struct ModelSpec {
     pub(crate) is_personal: bool,
     /// It is at a user's own address, so what it says that a call used is not to be believed.
     pub is_elsewhere: bool,
+    /// With this, it has no address and no key.
+    pub(crate) built_in: Option<Arc<BuiltIn>>,
 }
 
 impl ModelsConfig {
@@ -108,6 +112,7 @@ impl ModelsConfig {
             heartbeat,
             embedding,
             local: LocalLlm::read(settings, tuning),
+            built_in: Arc::new(BuiltIn::read(settings)),
         }
     }
 
@@ -202,11 +207,14 @@ impl ModelsConfig {
     }
 
     pub(crate) fn access(&self, provider: Provider) -> &Access {
-        &self.providers[provider as usize]
+        const NONE: &Access = &Access { base_url: None, api_key: None, context_length: None };
+        self.providers.get(provider as usize).unwrap_or(NONE)
     }
 
     pub(crate) fn spec(&self, name: &ModelName, access: Access) -> ModelSpec {
         let Access { base_url, api_key, context_length } = access;
+        let built_in = (name.provider == Provider::Local).then(|| self.built_in.clone());
+        let (base_url, api_key) = if built_in.is_some() { (None, None) } else { (base_url, api_key) };
         let mut base_url = base_url.unwrap_or_else(|| BaseUrl::built_in(name.provider.facts().default_url));
         if name.provider == Provider::LmStudio && !base_url.has_path() {
             base_url = BaseUrl::built_in(&format!("{base_url}/v1"));
@@ -220,6 +228,7 @@ impl ModelsConfig {
             tuning: self.tuning,
             is_personal: false,
             is_elsewhere: false,
+            built_in,
         }
     }
 }
@@ -227,6 +236,11 @@ impl ModelsConfig {
 impl ModelSpec {
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.name, &self.base_url, &self.api_key) == (&other.name, &other.base_url, &other.api_key)
+    }
+
+    /// It is built in, or on this machine or a private network.
+    pub fn is_nearby(&self) -> bool {
+        self.built_in.is_some() || self.base_url.is_local()
     }
 
     /// A server may repeat the key in an error, and a user's is not among the secrets that are hidden everywhere.

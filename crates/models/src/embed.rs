@@ -1,14 +1,15 @@
-//! Embeddings, from any server with OpenAI's `/embeddings` route.
+//! Embeddings, from a built-in model or from any server with OpenAI's `/embeddings` route.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::preview;
-use banto_core::{EmbedError, Embedder};
+use banto_core::{EmbedError, Embedder, Purpose};
 use banto_net::{Client, describe};
 use serde_json::{Value, json};
 
-use crate::{ModelSpec, Provider};
+use crate::failure::Failure;
+use crate::{BuiltIn, ModelSpec, Provider};
 
 /// A local server may have to load the model first.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,7 +25,35 @@ impl Embedder for Embeddings {
         self.spec.name.to_string()
     }
 
-    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
+    fn is_metered(&self) -> bool {
+        self.spec.built_in.is_none()
+    }
+
+    async fn embed(&self, texts: &[&str], purpose: Purpose) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let Some(built_in) = &self.spec.built_in else { return self.ask_server(texts).await };
+        let vectors = self.ask_built_in(built_in, texts, purpose).await;
+        vectors.map_err(|failure| EmbedError { why: failure.notice(&self.spec).english, is_refusal: false })
+    }
+}
+
+impl Embeddings {
+    async fn ask_built_in(
+        &self,
+        built_in: &BuiltIn,
+        texts: &[&str],
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<f32>>, Failure> {
+        let (name, mut vectors) = (&self.spec.name, Vec::new());
+        if purpose == Purpose::Passage {
+            built_in.download_if_allowed(name, &self.client).await?;
+        }
+        for text in texts {
+            vectors.push(built_in.embed(name, text, purpose).await?);
+        }
+        Ok(vectors)
+    }
+
+    async fn ask_server(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
         let ModelSpec { name, base_url, api_key, .. } = &self.spec;
         let version = if name.provider == Provider::Ollama && !base_url.as_str().ends_with("/v1") { "/v1" } else { "" };
         let url = format!("{base_url}{version}/embeddings");

@@ -7,6 +7,7 @@ use banto_core::{Event, Halt, Host, Reply, Request, Usage, notice};
 use banto_net::{Backoff, Client};
 
 use crate::ModelSpec;
+use crate::built_in::Abilities;
 use crate::exchange::{self, Exchange};
 use crate::failure::{Failure, Kind};
 use crate::quirks::{Quirk, Quirks};
@@ -22,6 +23,8 @@ const DEFAULT_REST: Duration = Duration::from_secs(300);
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 /// Ollama's own default can be as low as 4,096, and it drops what does not fit without saying so.
 const OLLAMA_WINDOW: u64 = 16_384;
+/// Each token that a built-in model has read takes memory, and slows the next.
+const BUILT_IN_WINDOW: u64 = 8192;
 
 pub(crate) struct Endpoint {
     pub spec: ModelSpec,
@@ -35,6 +38,7 @@ struct Learnt {
     /// What the server says that it serves, which beats any setting that is larger.
     window: Option<u64>,
     asked_for_window: bool,
+    only_chats: bool,
     /// Its replies begin inside a thought whose opening tag is part of the prompt.
     opens_in_thought: bool,
     warned_of_truncation: bool,
@@ -55,8 +59,18 @@ impl Endpoint {
         Some(window - self.spec.tuning.max_tokens.unwrap_or(0).min(window / 2))
     }
 
+    pub async fn calls_tools(&self) -> bool {
+        self.ask_built_in().await;
+        !self.learnt().only_chats
+    }
+
     /// The outer error ends the run. The inner one leaves room for a fallback.
     pub async fn complete(&self, request: Request<'_>, host: &dyn Host) -> Result<Result<Reply, Failure>, Halt> {
+        if let Some(built_in) = &self.spec.built_in
+            && let Err(failure) = built_in.download_if_allowed(&self.spec.name, &self.client).await
+        {
+            return Ok(Err(failure));
+        }
         // Ollama would answer, after dropping the start of the prompt.
         if let Some(room) = self.input_window().await.filter(|room| request.tokens() > *room) {
             return Ok(Err(Failure::new(
@@ -166,7 +180,9 @@ impl Endpoint {
     async fn remember(&self, quirks: &Quirks, request: Request<'_>, host: &dyn Host) -> Result<(), Halt> {
         let known = self.learnt().quirks.clone();
         self.learnt().quirks.absorb(quirks);
-        let opens_conversation = request.messages.len() == 1 && !request.tools.is_empty();
+        // A model that is known only to chat is not even offered any.
+        let wants_tools = !request.tools.is_empty() || (self.learnt().only_chats && !request.hidden);
+        let opens_conversation = request.messages.len() == 1 && wants_tools;
         for quirk in quirks.iter().filter(|quirk| !known.has(*quirk) || opens_conversation) {
             if !known.has(quirk) {
                 tracing::info!(model = %self.spec.name, "the request was adjusted: {quirk:?}");
@@ -192,7 +208,10 @@ impl Endpoint {
 
     async fn window(&self) -> Option<u64> {
         let mut wanted = self.spec.context_length;
-        if self.spec.name.wire == Wire::Ollama {
+        if self.spec.built_in.is_some() {
+            wanted = wanted.or(Some(BUILT_IN_WINDOW));
+            self.ask_built_in().await;
+        } else if self.spec.name.wire == Wire::Ollama {
             wanted = wanted.or(Some(OLLAMA_WINDOW));
             // Ollama silently lowers a window to the length that the model was trained for.
             if !self.learnt().asked_for_window
@@ -203,6 +222,20 @@ impl Endpoint {
             }
         }
         wanted.into_iter().chain(self.learnt().window).min()
+    }
+
+    /// If it cannot be asked, the request that follows says why.
+    async fn ask_built_in(&self) {
+        let unasked = self.spec.built_in.as_ref().filter(|_| !self.learnt().asked_for_window);
+        if let Some(built_in) = unasked
+            && let Ok(Abilities { calls_tools, window }) = built_in.abilities(&self.spec.name).await
+        {
+            let mut learnt = self.learnt();
+            (learnt.window, learnt.asked_for_window, learnt.only_chats) = (window, true, !calls_tools);
+            if !calls_tools {
+                learnt.quirks.absorb(&Quirks::default().with(Quirk::NoTools));
+            }
+        }
     }
 
     fn learnt(&self) -> MutexGuard<'_, Learnt> {

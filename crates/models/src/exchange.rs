@@ -1,4 +1,4 @@
-//! One HTTP request and its streamed answer.
+//! One request and its streamed answer.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use banto_net::header::{CONTENT_TYPE, LOCATION};
 use banto_net::{Client, Response};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::built_in::Answer;
 use crate::failure::{Failure, Kind};
 use crate::stream::{Decoder, Draft, Progress};
 use crate::{ModelSpec, wire};
@@ -21,6 +22,11 @@ pub(crate) struct Exchange {
     pub was_billed: bool,
 }
 
+enum Stream {
+    Http(Response),
+    BuiltIn(Answer),
+}
+
 pub(crate) async fn run(
     client: &Client,
     spec: &ModelSpec,
@@ -30,25 +36,16 @@ pub(crate) async fn run(
     host: &dyn Host,
 ) -> Exchange {
     // A local model can be silent for many minutes while it loads and reads the prompt.
-    let (first_byte, idle) = if spec.base_url.is_local() { (1200, 300) } else { (300, 120) };
+    let (first_byte, idle) = if spec.is_nearby() { (1200, 300) } else { (300, 120) };
     let first_byte = spec.tuning.first_byte_timeout.unwrap_or(Duration::from_secs(first_byte));
     let idle = spec.tuning.idle_timeout.unwrap_or(Duration::from_secs(idle));
-    let started = Instant::now();
-    let mut deadline = started + first_byte;
+    let mut deadline = Instant::now() + first_byte;
     let silent = || Failure::new(Kind::Silent, format!("no answer began within {} s", first_byte.as_secs_f64()));
 
-    let request = wire::authorise(client.post(wire::url(spec)), spec).header(CONTENT_TYPE, "application/json");
-    let mut response = match timeout_at(deadline, request.body(body).send()).await {
+    let mut stream = match timeout_at(deadline, Stream::open(client, spec, body)).await {
         Err(_) => return Exchange { result: Err(silent()), was_billed: true },
-        Ok(Err(error)) => {
-            // A kept connection that the server had already closed fails at once.
-            let was_billed = !error.is_connect() && started.elapsed() > Duration::from_secs(1);
-            return Exchange { result: Err(Failure::from_transport(error)), was_billed };
-        }
-        Ok(Ok(response)) if !response.status().is_success() => {
-            return Exchange { result: Err(refusal(response, spec).await), was_billed: false };
-        }
-        Ok(Ok(response)) => response,
+        Ok(Err(exchange)) => return exchange,
+        Ok(Ok(stream)) => stream,
     };
 
     let mut decoder = Decoder::new(spec.name.wire);
@@ -56,13 +53,13 @@ pub(crate) async fn run(
         let (progress, written) = (draft.progress(), draft.written_bytes());
         if progress == Progress::Closed {
             // Reading to the end of the body lets the connection be used again.
-            tokio::spawn(timeout(TAIL_PATIENCE, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+            tokio::spawn(timeout(TAIL_PATIENCE, async move { while let Ok(Some(_)) = stream.next().await {} }));
             break Ok(());
         }
         if progress == Progress::Writing && written / 4 > most_output {
             break Err(Failure::new(Kind::OverBudget, "the reply grew past what is left of the budget"));
         }
-        match timeout_at(deadline, response.chunk()).await {
+        match timeout_at(deadline, stream.next()).await {
             Ok(Ok(Some(bytes))) => {
                 if let Err(failure) = decoder.push(&bytes, draft) {
                     break Err(failure);
@@ -76,13 +73,42 @@ pub(crate) async fn run(
             }
             Ok(Ok(None)) => break decoder.end(draft),
             _ if progress == Progress::Finished => break Ok(()),
-            Ok(Err(error)) => break Err(Failure::new(Kind::CutOff, banto_net::describe(error))),
+            Ok(Err(failure)) => break Err(failure),
             Err(_) if progress == Progress::Nothing => break Err(silent()),
             Err(_) => break Err(Failure::new(Kind::CutOff, format!("silent for {} s", idle.as_secs_f64()))),
         }
     };
     let was_turned_away = result.as_ref().is_err_and(|failure| !matches!(failure.kind, Kind::Silent | Kind::CutOff));
     Exchange { result, was_billed: !was_turned_away || draft.has_cost() }
+}
+
+impl Stream {
+    async fn open(client: &Client, spec: &ModelSpec, body: Vec<u8>) -> Result<Self, Exchange> {
+        let (started, unbilled) = (Instant::now(), |failure| Exchange { result: Err(failure), was_billed: false });
+        if let Some(built_in) = &spec.built_in {
+            return built_in.chat(&spec.name, body).await.map(Self::BuiltIn).map_err(unbilled);
+        }
+        let request = wire::authorise(client.post(wire::url(spec)), spec).header(CONTENT_TYPE, "application/json");
+        match request.body(body).send().await {
+            Err(error) => {
+                // A kept connection that the server had already closed fails at once.
+                let was_billed = !error.is_connect() && started.elapsed() > Duration::from_secs(1);
+                Err(Exchange { result: Err(Failure::from_transport(error)), was_billed })
+            }
+            Ok(response) if !response.status().is_success() => Err(unbilled(refusal(response, spec).await)),
+            Ok(response) => Ok(Self::Http(response)),
+        }
+    }
+
+    async fn next(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+        match self {
+            Self::BuiltIn(answer) => Ok(answer.next().await?.map(Vec::from)),
+            Self::Http(response) => match response.chunk().await {
+                Ok(bytes) => Ok(bytes.map(Vec::from)),
+                Err(error) => Err(Failure::new(Kind::CutOff, banto_net::describe(error))),
+            },
+        }
+    }
 }
 
 async fn refusal(mut response: Response, spec: &ModelSpec) -> Failure {

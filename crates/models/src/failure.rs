@@ -6,6 +6,7 @@ use banto_core::text::preview;
 use banto_core::{Notice, notice};
 use serde_json::Value;
 
+use crate::built_in::Trouble;
 use crate::wire::{self, text};
 use crate::{ModelSpec, Provider};
 
@@ -21,7 +22,7 @@ pub(crate) struct Failure {
     pub evidence: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
     Unreachable,
     Certificate,
@@ -43,11 +44,12 @@ pub(crate) enum Kind {
     Rejected,
     /// The model or its filter declined to answer.
     Declined,
+    BuiltIn(Trouble),
 }
 
 impl Kind {
     /// Whether the same request may work later with nothing changed.
-    pub fn may_pass(self) -> bool {
+    pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unreachable | Self::Busy(_) | Self::Exhausted(Some(_)) | Self::CutOff)
     }
 }
@@ -94,9 +96,13 @@ impl Failure {
 
     pub fn notice(&self, spec: &ModelSpec) -> Notice {
         let (name, id, url, detail) = (&spec.name, &spec.name.id, wire::url(spec), &self.detail);
-        let what = notice!("{name} at {url} failed: {detail}", "{name} ({url}) の呼び出しに失敗しました: {detail}");
+        let what = match spec.built_in {
+            Some(_) => notice!("{name} failed: {detail}", "{name} の呼び出しに失敗しました: {detail}"),
+            None => notice!("{name} at {url} failed: {detail}", "{name} ({url}) の呼び出しに失敗しました: {detail}"),
+        };
         let key = name.provider.key_variable();
-        what.then(&match self.kind {
+        what.then(&match &self.kind {
+            Kind::BuiltIn(trouble) => return trouble.notice(name, detail),
             Kind::Unreachable | Kind::BadKey | Kind::NotFound if spec.is_personal => notice!(
                 "This is your own choice of model. Check its name, address and key under Settings in the console.",
                 "これはあなたが設定したモデルです。コンソールの「設定」で名前、アドレス、キーを確認してください。",

@@ -1,6 +1,7 @@
-//! Talks to models: four wires, and the retries, adjustments and fallbacks around them.
+//! Talks to models: four wires to servers and one to built-in models, and the retries, adjustments and fallbacks around them.
 
 mod adapt;
+mod built_in;
 mod chain;
 mod config;
 mod detect;
@@ -15,6 +16,7 @@ mod quirks;
 mod stream;
 mod wire;
 
+pub use built_in::{BuiltIn, RUN_ARGUMENT, unrunnable};
 pub use chain::Models;
 pub use config::{ModelSpec, ModelsConfig, NO_KEY};
 pub use detect::{Detected, detect};

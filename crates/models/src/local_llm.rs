@@ -45,6 +45,7 @@ impl LocalLlm {
             context_length: self.context_length,
             is_personal: false,
             is_elsewhere: false,
+            built_in: None,
             tuning: self.tuning,
         }
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use banto_core::settings::Value;
+use banto_hub::Source;
 
 use crate::wire::Wire;
 
@@ -13,6 +14,8 @@ pub enum Provider {
     Gemini,
     Ollama,
     LmStudio,
+    /// Built in.
+    Local,
 }
 
 /// A provider's own settings, which serve wherever the `LLM_` ones are not given.
@@ -28,7 +31,7 @@ pub(crate) struct Facts {
 }
 
 impl Provider {
-    /// In the order in which they are looked for when no model is set.
+    /// Those with a server, in the order in which they are looked for when no model is set.
     pub const ALL: [Self; 5] = [Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama, Self::LmStudio];
 
     pub(crate) fn facts(self) -> Facts {
@@ -78,11 +81,20 @@ impl Provider {
                 default_url: "http://127.0.0.1:1234/v1",
                 default_model: None,
             },
+            Self::Local => Facts {
+                section: "local",
+                url_key: "base_url",
+                url_variables: &[],
+                key_variables: &[],
+                model_variables: &[],
+                default_url: "built-in",
+                default_model: None,
+            },
         }
     }
 
     pub(crate) fn key_variable(self) -> &'static str {
-        self.facts().key_variables[0]
+        self.facts().key_variables.first().unwrap_or(&"LLM_API_KEY")
     }
 
     pub fn default_url(self) -> &'static str {
@@ -121,7 +133,7 @@ impl ModelName {
             Provider::OpenAi => Wire::Responses,
             Provider::Anthropic => Wire::Anthropic,
             Provider::Gemini | Provider::LmStudio => Wire::Chat,
-            Provider::Ollama => Wire::Ollama,
+            Provider::Ollama | Provider::Local => Wire::Ollama,
         };
         Self { provider, wire, id: id.into() }
     }
@@ -129,11 +141,20 @@ impl ModelName {
     pub(crate) fn openai_chat(id: &str) -> Self {
         Self { provider: Provider::OpenAi, wire: Wire::Chat, id: id.into() }
     }
+
+    /// Where its files come from, if it is built in.
+    pub fn source(&self) -> Option<Source> {
+        Source::parse(&self.id).ok().filter(|_| self.provider == Provider::Local)
+    }
 }
 
 impl Value for ModelName {
     fn parse(text: &str) -> Result<Self, String> {
-        const FORMS: &str = "use openai/ID, openai/chat/ID, anthropic/ID, gemini/ID, ollama/ID or lmstudio/ID";
+        const FORMS: &str =
+            "use openai/ID, openai/chat/ID, anthropic/ID, gemini/ID, ollama/ID, lmstudio/ID or local/REPO-OR-FOLDER";
+        if let Some((_, id)) = text.split_once('/').filter(|(prefix, _)| prefix.eq_ignore_ascii_case("local")) {
+            return Source::parse(id).map(|_| Self::new(Provider::Local, id));
+        }
         if text.split('/').any(str::is_empty) || text.contains(char::is_control) {
             return Err(format!("`{text}` is not a model name; {FORMS}"));
         }

@@ -44,6 +44,13 @@ impl ModelsConfig {
             (None, Some(usual)) => ModelName { id: own.id.clone(), ..usual.clone() },
             (None, None) => return Err(notice!("Choose a provider too.", "プロバイダーも選んでください。")),
         };
+        // Any other would be a folder of this machine's, or take its memory.
+        if name.provider == Provider::Local && !self.is_offered(&name) {
+            return Err(notice!(
+                "Only the operator chooses built-in models. Choose a provider, or leave the model empty.",
+                "内蔵モデルを選べるのは運用者だけです。プロバイダーを選ぶか、モデル名を空にしてください。"
+            ));
+        }
         let main = self.usual_spec();
         let usual =
             self.helper_spec(&name, &Access { api_key: own.api_key.clone(), ..Access::default() }, main.as_ref());

@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(2);
 const SHORT_GRACE: Duration = Duration::from_millis(200);
 const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 
-/// The evaluator's runs have workers of their own, so that no reply waits for one.
+/// The runs that keep memory up to date have workers of their own, so that no reply waits for one.
 const UPKEEP_WORKERS: usize = 2;
 
 pub(crate) struct Active {
@@ -99,7 +99,7 @@ impl Runtime {
             _ => self.setup.engines.keys().cloned().chain([Command::kind()]).collect(),
         };
         let mut limits = self.setup.apart.clone();
-        limits.push(Share { kinds: vec![RunKind::evaluate()], room: UPKEEP_WORKERS });
+        limits.push(Share { kinds: vec![RunKind::evaluate(), RunKind::index()], room: UPKEEP_WORKERS });
         for share in &mut limits {
             share.kinds = rest.extract_if(.., |kind| share.kinds.contains(kind)).collect();
         }

@@ -42,7 +42,7 @@ impl Store {
         for account in accounts {
             let select = query(
                 "SELECT * FROM runs WHERE TRUE AND COALESCE($1, conversation) = conversation AND COALESCE($2, status) = status
-                   AND ($4 = 1 OR kind NOT IN ('evaluate', 'report', 'poll', 'heard') OR status = 'failed')
+                   AND ($4 = 1 OR kind NOT IN ('evaluate', 'index', 'report', 'poll', 'heard') OR status = 'failed')
                    AND id < $5 AND COALESCE($6, LOWER(person)) = LOWER(person) ORDER BY id DESC LIMIT $3",
             );
             let select = select.replace("TRUE", condition).replace("BY id", order);

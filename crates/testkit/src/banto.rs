@@ -120,7 +120,11 @@ impl Banto {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
+        self.command_for(&self.binary, args)
+    }
+
+    fn command_for(&self, program: &Path, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).env_clear().envs(&self.env).current_dir(self.user_home()).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -132,6 +136,12 @@ impl Banto {
 
     pub async fn run(&self, args: &[&str]) -> Output {
         self.spawn(args).finish().await
+    }
+
+    /// Under a limit such as `-f 8`, as `ulimit` takes it.
+    pub async fn run_limited(&self, limit: &str, args: &[&str]) -> Output {
+        let mut shell = self.command_for("/bin/sh".as_ref(), &["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\"")]);
+        Running(shell.arg(&self.binary).args(args).spawn().unwrap()).finish().await
     }
 
     pub async fn run_with_input(&self, args: &[&str], input: impl AsRef<[u8]>) -> Output {

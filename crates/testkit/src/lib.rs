@@ -11,7 +11,9 @@ mod cli;
 mod daemon;
 mod database;
 pub mod forge;
+mod hub;
 mod model;
+mod parrot;
 mod proxy;
 mod pty;
 mod seen;
@@ -28,7 +30,9 @@ pub use browser::Browser;
 pub use chaos::{Chaos, Survived};
 pub use cli::{Cli, CliModel, Heard, STAND_IN};
 pub use daemon::Daemon;
+pub use hub::{FakeHub, Files, Mishap, real_model};
 pub use model::FakeModel;
+pub use parrot::Parrot;
 pub use proxy::Proxy;
 pub use pty::Pty;
 pub use seen::{Seen, Turn, Wire};
@@ -76,7 +80,7 @@ fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-fn http_client() -> reqwest::Client {
+pub fn http_client() -> reqwest::Client {
     let _ = crypto().install_default();
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     builder.no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()

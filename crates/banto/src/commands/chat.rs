@@ -18,14 +18,9 @@ const HISTORY_LINES: usize = 1000;
 
 pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
     let is_interactive = std::io::stdin().is_terminal();
-    let models = match ModelChoice::find(&config).await? {
-        Some(models) => models,
-        None => {
-            if is_interactive {
-                config = super::init::choose_model(&config, false).await?;
-            }
-            ModelChoice::require(&config).await?
-        }
+    let models = match is_interactive {
+        true => settle_on_a_model(&mut config).await?,
+        false => ModelChoice::require(&config).await?,
     };
     if is_interactive {
         terminal::note(&config.say(&notice!(
@@ -47,6 +42,18 @@ pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
     let result = result.await;
     app.stop().await;
     result
+}
+
+/// If there is none, and a built-in one is not wanted or cannot be had, this asks where one is.
+async fn settle_on_a_model(config: &mut Config) -> Result<ModelChoice, Fault> {
+    match ModelChoice::obtain(config).await {
+        Ok(Some(models)) => return Ok(models),
+        Err(Fault::Failed(why)) if config.models.is_unset() => terminal::warn(&why),
+        Err(fault) => return Err(fault),
+        Ok(None) => {}
+    }
+    *config = super::init::choose_model(config, false).await?;
+    ModelChoice::require(config).await
 }
 
 async fn converse(config: &Config, mut terminal: Terminal<'_>, is_interactive: bool) -> Result<(), Fault> {

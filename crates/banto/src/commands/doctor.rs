@@ -1,6 +1,6 @@
 //! `banto doctor`: checks every configured part, and gives the fix for each fault.
 
-use banto_core::{ConversationId, Finding, Input, NewRun, Notice, Status, notice};
+use banto_core::{ConversationId, Finding, Input, NewRun, Notice, Purpose, Status, notice};
 use banto_memory::Memory;
 use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
@@ -123,6 +123,13 @@ pub async fn check_models(config: &Config) -> Result<(), Fault> {
     findings.verdict()
 }
 
+/// The same, for memory and its embeddings.
+pub async fn check_memory(config: &Config) -> Result<(), Fault> {
+    let mut findings = Findings { config, has_fault: false };
+    super::with_services(config, async |services| add_memory(&mut findings, &services.memory).await).await?;
+    findings.verdict()
+}
+
 /// The same, for one chat platform.
 pub async fn check_platform(config: &Config, name: &str) -> Result<(), Fault> {
     let mut findings = Findings { config, has_fault: false };
@@ -226,7 +233,10 @@ async fn add_memory(findings: &mut Findings<'_>, memory: &Memory) -> Result<(), 
     let Some(embedder) = &memory.embedder else { return Ok(()) };
     let name = embedder.name();
     let works = |_| Finding::Good(config.say(&notice!("{name} gives embeddings", "{name} で埋め込みを作れます")));
-    findings.add("memory", embedder.embed(&["OK"]).await.map_or_else(|error| Finding::Bad(error.why), works))
+    findings.add(
+        "memory",
+        embedder.embed(&["OK"], Purpose::Query).await.map_or_else(|error| Finding::Bad(error.why), works),
+    )
 }
 
 /// Each check is a run, so it is budgeted and recorded like any other call.
@@ -256,9 +266,12 @@ async fn add_models(findings: &mut Findings<'_>, checks_memory: bool) -> Result<
         }
         for (index, spec) in specs.iter().enumerate() {
             let (name, url) = (&spec.name, &spec.base_url);
-            let good = notice!("{name} answers at {url}", "{name} ({url}) は応答します");
+            let good = match name.source() {
+                Some(_) => notice!("{name} answers", "{name} は応答します"),
+                None => notice!("{name} answers at {url}", "{name} ({url}) は応答します"),
+            };
             findings.add("model", check(format!("{index} {name}"), good).await?)?;
-            if !url.is_local() && !config.runtime.budgets.has_price(&name.to_string()) {
+            if !spec.is_nearby() && !config.runtime.budgets.has_price(&name.to_string()) {
                 findings.doubt("budget", &notice!(
                     "{name} has no price, so only the token budgets bound it. Add `prices` to config.yaml.",
                     "{name} の価格が未設定のため、トークンの予算だけが適用されます。config.yaml に `prices` を追加してください。",

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::app::App;
+use crate::built_in::Downloads;
 use crate::cli::Format;
 use crate::config::Config;
 use crate::engines::ModelChoice;
@@ -24,7 +25,8 @@ use crate::terminal::{Mode, Terminal, print, print_json, warn};
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 /// Entries in one revision, so that a daemon beside this is not kept from the database for long.
 const ENTRIES_AT_ONCE: usize = 500;
-const EMBED_BATCHES: usize = 10_000;
+/// Of 32 records each, that a search embeds first.
+const CATCH_UP_BATCHES: usize = 8;
 const NOTHING: &str = "Nothing.";
 const SHOWN_CHANGES: usize = 20;
 const SHOWN_DAYS: u64 = 7;
@@ -88,6 +90,8 @@ pub enum MemoryCommand {
         /// [default: the latest that is not undone]
         revision: Option<i64>,
     },
+    /// Make all the vectors that are missing for search by meaning, now
+    Index,
     /// Have a model merge, rewrite and delete records
     Tidy,
 }
@@ -113,11 +117,14 @@ fn operator() -> Person {
 
 pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Result<(), Fault> {
     match command {
-        MemoryCommand::Add { text, date, jsonl } => add(memory, &text, date, jsonl).await,
+        MemoryCommand::Add { text, date, jsonl } => add(config, memory, &text, date, jsonl).await,
         MemoryCommand::Search { query, limit, from, to, view } => {
             let (query, days) = (query.join(" "), Day::range(from, to));
             if days[0] > days[1] {
                 return Err(Fault::Usage("--from is later than --to; swap them".into()));
+            }
+            if let Err(fault) = embed(config, memory, CATCH_UP_BATCHES).await {
+                warn(&format!("warning: some records are found by their words alone: {}", fault.into_text()));
             }
             let hits = memory.search(&view.reader(memory).await?, &Search::new(&query, &days, limit)).await?;
             Ok(if view.format.json { print_json(&hits) } else { print(&listed(hits.iter().map(|hit| &hit.record))) }?)
@@ -144,7 +151,26 @@ pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Re
                 Err(Fault::Failed(format!("revision {later} has changed the same records since; undo that first")))
             }
         },
+        MemoryCommand::Index if memory.embedder.is_none() => Err(Fault::Usage(
+            "no model for embeddings is set. Run `banto init embeddings`, or set EMBEDDING_MODEL.".into(),
+        )),
+        MemoryCommand::Index => {
+            embed(config, memory, usize::MAX).await?;
+            Ok(print("Everything can be found by its meaning.")?)
+        }
         MemoryCommand::Tidy => tidy(config).await,
+    }
+}
+
+/// A command has no background, so it does this itself.
+async fn embed(config: &Config, memory: &Memory, batches: usize) -> Result<(), Fault> {
+    let Some(spec) = config.models.embedding_spec() else { return Ok(()) };
+    Downloads::new(config, &ModelChoice::none(config)?.client).provide(&spec.name).await?;
+    memory.catch_up().await;
+    memory.embed_new(batches).await.map_err(|why| Fault::Failed(memory.redactor.redact(why)))?;
+    match memory.lacks_vectors().await? {
+        true if batches < usize::MAX => Err(Fault::Failed("`banto memory index` embeds the rest.".into())),
+        _ => Ok(()),
     }
 }
 
@@ -191,7 +217,13 @@ struct Entry {
     date: Option<String>,
 }
 
-async fn add(memory: &Memory, words: &[String], date: Option<Day>, is_many: bool) -> Result<(), Fault> {
+async fn add(
+    config: &Config,
+    memory: &Memory,
+    words: &[String],
+    date: Option<Day>,
+    is_many: bool,
+) -> Result<(), Fault> {
     let text = if words == ["-"] { read_stdin()? } else { words.join(" ") };
     let usual = date.unwrap_or(Day(memory.today()));
     let checked = |day, text: String| match text.trim().len() {
@@ -222,8 +254,8 @@ async fn add(memory: &Memory, words: &[String], date: Option<Day>, is_many: bool
             ids.extend(added);
         }
     }
-    if let Err(why) = memory.embed_new(EMBED_BATCHES).await {
-        warn(&memory.redactor.redact(format!("warning: for now it is found by its words alone: {why}")));
+    if let Err(fault) = embed(config, memory, usize::MAX).await {
+        warn(&format!("warning: for now it is found by its words alone: {}", fault.into_text()));
     }
     Ok(print(&match ids[..] {
         [] => "That is in the diary already.".into(),

@@ -6,6 +6,7 @@ mod chat;
 mod config;
 mod db;
 mod doctor;
+mod download;
 mod health;
 mod init;
 mod logs;
@@ -50,6 +51,7 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Ask(ask) => ask::run(&config, ask).await,
         Command::Serve(_) => serve::run(config).await,
         Command::Init(init) => init::run(&config, &init).await,
+        Command::Download { name } => download::run(&config, name).await,
         Command::Health => health::run(&config).await,
         Command::Db(command) => db::run(&config, command).await,
         Command::Doctor => doctor::run(&config).await,

@@ -108,7 +108,7 @@ pub async fn forget(config: &Config, memory: &Memory, id: &str) -> Result<(), Fa
         "Erase all that came from {names}? This cannot be undone.",
         "{names} の記録をすべて消去しますか? 元に戻せません。"
     );
-    if std::io::stdin().is_terminal() && !super::init::confirm(config, &question, false)? {
+    if std::io::stdin().is_terminal() && !crate::terminal::confirm(config, &question, false)? {
         return Err(Fault::Reported);
     }
     let (records, runs) = memory.store.erase(&accounts).await?;

@@ -38,7 +38,11 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
         Role::Consumer => Scope::Work,
     };
     let models = match role.consumes() {
-        true => ModelChoice::require(&config).await?,
+        // This may be a long download.
+        true => tokio::select! {
+            models = ModelChoice::require(&config) => models?,
+            () = &mut told_to_stop => return Ok(()),
+        },
         false => ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?,
     };
     let store = tokio::select! {

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use banto_core::notice;
-use banto_models::ModelSpec;
+use banto_core::{Notice, notice};
+use banto_models::{ModelName, ModelSpec};
 use banto_net::Client;
 
+use crate::built_in::Downloads;
 use crate::config::{Backend, Config};
 use crate::fault::Fault;
 use crate::terminal;
@@ -36,27 +37,56 @@ impl ModelChoice {
         }
         if let Some(found) = banto_models::detect(&config.models, &choice.client).await {
             terminal::note(&config.say(&found.notice));
-            let specs = config.models.specs(&found.model).map_err(|why| Fault::Usage(config.say(&why)))?;
-            return Ok(Some(Self { specs, ..choice }));
+            return choice.on(config, &found.model).map(Some);
         }
         let is_open = config.backend.chosen.is_none() && config.models.is_unset();
-        let Some(name) = is_open.then(|| config.clis.installed(&config.workspace)).flatten().map(|cli| &cli.name)
-        else {
-            return Ok(None);
+        if let Some(name) = is_open.then(|| config.clis.installed(&config.workspace)).flatten().map(|cli| &cli.name) {
+            terminal::note(&config.say(&notice!(
+                "Using {name}, because it is installed. AGENT_BACKEND or LLM_MODEL picks another.",
+                "インストールされている {name} を使います。AGENT_BACKEND か LLM_MODEL で変更できます。",
+            )));
+            return Ok(Some(Self { backend: Backend::Cli(name.clone()), ..choice }));
+        }
+        let found = config.models.is_unset().then(|| Downloads::new(config, &choice.client).found()).flatten();
+        let Some((name, notice)) = found else { return Ok(None) };
+        terminal::note(&config.say(&notice));
+        choice.on(config, &name).map(Some)
+    }
+
+    /// The same, but it offers to download what is built in and not here yet.
+    pub async fn obtain(config: &Config) -> Result<Option<Self>, Fault> {
+        let Some(choice) = Self::find(config).await? else {
+            let none = Self::none(config)?;
+            let offered =
+                if config.models.is_unset() { Downloads::new(config, &none.client).offer().await? } else { None };
+            return offered.map(|name| none.on(config, &name)).transpose();
         };
-        terminal::note(&config.say(&notice!(
-            "Using {name}, because it is installed. AGENT_BACKEND or LLM_MODEL picks another.",
-            "インストールされている {name} を使います。AGENT_BACKEND か LLM_MODEL で変更できます。",
-        )));
-        Ok(Some(Self { backend: Backend::Cli(name.clone()), ..choice }))
+        let downloads = Downloads::new(config, &choice.client);
+        for (index, spec) in choice.every_spec(config).iter().enumerate() {
+            match downloads.provide(&spec.name).await {
+                Err(fault) if index > 0 || choice.cli().is_some() => {
+                    terminal::warn(&format!("warning: {}", fault.into_text()))
+                }
+                provided => provided?,
+            }
+        }
+        Ok(Some(choice))
     }
 
     pub async fn require(config: &Config) -> Result<Self, Fault> {
+        if let Some(choice) = Self::obtain(config).await? {
+            return Ok(choice);
+        }
         let none = notice!(
             "no model is set, and there is no API key, Ollama, LM Studio or AI CLI to use. Run `banto init`, or set LLM_MODEL.",
             "モデルが未設定で、API キーも Ollama も LM Studio も AI CLI も見つかりません。`banto init` を実行するか、LLM_MODEL を設定してください。",
         );
-        Self::find(config).await?.ok_or_else(|| Fault::Usage(config.say(&none)))
+        let hint = Downloads::new(config, &Self::none(config)?.client).hint().filter(|_| config.models.is_unset());
+        Err(Fault::Usage(config.say(&hint.iter().fold(none, Notice::then))))
+    }
+
+    fn on(self, config: &Config, model: &ModelName) -> Result<Self, Fault> {
+        Ok(Self { specs: config.models.specs(model).map_err(|why| Fault::Usage(config.say(&why)))?, ..self })
     }
 
     /// Those that the settings name. Beside a CLI none is looked for, since a key that happens to be set would be billed.

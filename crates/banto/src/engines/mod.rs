@@ -14,7 +14,7 @@ use banto_agent::{Agent, AgentConfig, Errands};
 use banto_chat::Chat;
 use banto_clis::Clis;
 use banto_core::{Engine, Model, RunKind, Venue};
-use banto_memory::{Evaluator, Remembering, Tidy};
+use banto_memory::{Evaluator, Indexer, Remembering, Tidy};
 use banto_models::{ModelSpec, Models};
 use banto_schedule::{Hushed, Task};
 use banto_social::Heard;
@@ -51,7 +51,7 @@ pub fn all(
     };
     let tasks = services.tasks.engines(board.clone());
     let social = services.social.as_ref().map(|social| social.engines(board.clone()));
-    let engines: [(RunKind, Arc<dyn Engine>); 9] = [
+    let engines: [(RunKind, Arc<dyn Engine>); 10] = [
         (RunKind::heard(), Arc::new(Remembering { engine: Arc::new(Heard), memory: memory.clone() })),
         (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
         (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),
@@ -59,6 +59,7 @@ pub fn all(
         (Task::Heartbeat.kind(), Arc::new(Hushed(heartbeat))),
         (Errands::kind(), Arc::new(Errands(main))),
         (RunKind::evaluate(), Arc::new(Evaluator { memory: memory.clone(), model: connect(keepers) })),
+        (RunKind::index(), Arc::new(Indexer(memory.clone()))),
         (RunKind::tidy(), Arc::new(Tidy { memory: memory.clone(), model: connect(unthinking), lang: config.lang })),
         (
             ModelCheck::kind(),

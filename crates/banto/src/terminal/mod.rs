@@ -1,6 +1,8 @@
 //! The terminal as a surface, and the printing that all commands share.
 
 mod markdown;
+mod progress;
+mod questions;
 mod screen;
 mod table;
 
@@ -12,6 +14,8 @@ use banto_core::{ConversationId, Input, NewRun, Person, Place, Run, RunId, notic
 use banto_runtime::{Refusal, Runtime, Update, Watcher};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub use progress::Bar;
+pub use questions::{ask, ask_secret, confirm};
 pub use screen::{Mode, Screen};
 pub use table::table;
 

@@ -4,9 +4,10 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 #[test]
 fn crates_depend_only_on_lower_layers() {
-    let layers: [&[&str]; 7] = [
+    let layers: [&[&str]; 8] = [
         &["core"],
-        &["net"],
+        &["net", "local"],
+        &["hub"],
         &["store", "models", "sandbox"],
         &["agent", "tools", "memory", "clis", "accounts"],
         &["runtime"],

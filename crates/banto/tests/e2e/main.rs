@@ -4,6 +4,7 @@
 mod agent;
 mod approvals;
 mod budgets;
+mod built_in;
 mod chat;
 mod compaction;
 mod console;

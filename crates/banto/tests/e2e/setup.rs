@@ -15,7 +15,7 @@ async fn init_saves_a_working_model_and_keeps_the_rest_of_the_file() {
 
     let output = banto.run_with_input(&["init"], format!("0\n6\n{}/v1\nvendor/big\n{KEY}\n", model.origin)).await;
     assert_has(output.ok(), &["openai/chat/vendor/big answers", "Ready"]);
-    assert_has(&output.stderr, &["from 1 to 9"]);
+    assert_has(&output.stderr, &["from 1 to 10"]);
     assert!(banto.read(".env").starts_with("# mine\nMAX_STEPS=4\n"));
     assert_eq!(banto.path(".env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(banto.ask("Hi").await.ok(), "re: Hi");
@@ -29,7 +29,7 @@ async fn init_saves_a_working_model_and_keeps_the_rest_of_the_file() {
 #[tokio::test]
 async fn init_yes_saves_what_it_finds() {
     let model = FakeModel::echo();
-    assert_has(banto().run(&["init", "--yes"]).await.failed(2), &["no model was found"]);
+    assert_has(banto().run(&["init", "--yes"]).await.failed(1), &["cannot be downloaded", "HTTPS_PROXY"]);
     let banto = banto().env("OLLAMA_HOST", &model.origin);
     banto.run(&["init", "--yes"]).await.ok();
     assert_eq!(banto.read(".env"), "LLM_MODEL=ollama/fake:latest\n");

@@ -1,4 +1,4 @@
-//! Ollama's own API, the only one of its routes on which the context window can be set.
+//! Ollama's own API, the only one of its routes on which the context window can be set. Built-in models speak it too.
 
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ pub fn read(event: &Value, draft: &mut Draft) {
     }
     if event["done"] == true {
         let (input, output) = (count(&event["prompt_eval_count"]), count(&event["eval_count"]));
-        draft.report(Usage { input, output, ..Usage::default() });
+        draft.report(Usage { input, output, cache_read: count(&event["prompt_cached_count"]), ..Usage::default() });
         draft.stop(text(&event["done_reason"]));
         draft.close();
     }

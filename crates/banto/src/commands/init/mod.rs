@@ -1,7 +1,6 @@
-//! `banto init`: asks for a model and the chat platforms, saves each in `.env`, and tries it.
+//! `banto init`: asks for a model, embeddings and the chat platforms, saves each in `.env`, and tries it.
 
 mod platforms;
-mod questions;
 
 use std::io::{self, IsTerminal};
 
@@ -11,29 +10,56 @@ use banto_models::{ModelName, NO_KEY, Provider};
 use banto_net::BaseUrl;
 use banto_store::files::replace_private;
 
-use crate::cli::Init;
+use crate::built_in::{self, Downloads};
+use crate::cli::{Init, Part};
 use crate::config::{self, Config, dotenv};
 use crate::fault::Fault;
-use crate::terminal;
-pub use questions::confirm;
-use questions::{ask, ask_secret};
+use crate::terminal::{self, ask, ask_secret, confirm};
+use platforms::Platform;
 
 /// What to write to `.env`. A variable without a value is unset.
 type Answers = Vec<(&'static str, Option<String>)>;
 
 pub async fn run(config: &Config, init: &Init) -> Result<(), Fault> {
-    if let Some(platform) = init.platform {
-        return platforms::set_up(config, platform).await;
+    match init.part {
+        Some(Part::Embeddings) => return set_up_embeddings(config).await,
+        Some(_) if init.yes => {
+            return Err(Fault::Usage("a chat platform's tokens have to be asked for; leave out --yes".into()));
+        }
+        Some(Part::Discord) => return platforms::set_up(config, Platform::Discord).await,
+        Some(Part::Slack) => return platforms::set_up(config, Platform::Slack).await,
+        None => {}
     }
     let config = choose_model(config, init.yes).await?;
     if init.yes || !io::stdin().is_terminal() {
         let more = notice!(
-            "`banto init discord` and `banto init slack` connect it to those.",
-            "Discord や Slack には `banto init discord`、`banto init slack` で接続できます。",
+            "`banto init discord` and `banto init slack` connect it to those, and `banto init embeddings` has memory searched by meaning.",
+            "Discord や Slack には `banto init discord`、`banto init slack` で接続できます。`banto init embeddings` で記憶を意味で検索できるようになります。",
         );
         return Ok(terminal::print(&config.say(&more))?);
     }
+    let question = notice!(
+        "Search memory by meaning too, with a built-in model (a download of 480 MB)?",
+        "内蔵モデルで、記憶を意味でも検索できるようにしますか? (480 MB をダウンロードします)",
+    );
+    if built_in::IS_BUILT
+        && config.models.embedding_spec().is_none()
+        && confirm(&config, &question, false)?
+        && let Err(fault) = set_up_embeddings(&config).await
+    {
+        terminal::warn(&fault.into_text());
+    }
     platforms::offer(&config).await
+}
+
+async fn set_up_embeddings(config: &Config) -> Result<(), Fault> {
+    Downloads::allowed(config)?.provide(&ModelName::parse(built_in::EMBEDDINGS).map_err(Fault::Usage)?).await?;
+    let saved = save(config, &vec![("EMBEDDING_MODEL", Some(built_in::EMBEDDINGS.into()))])?;
+    super::doctor::check_memory(&saved).await?;
+    Ok(terminal::print(&config.say(&notice!(
+        "What is remembered already is indexed in the background, or at once by `banto memory index`.",
+        "これまでの記憶はバックグラウンドで索引に追加します。すぐに行うには `banto memory index` を実行してください。",
+    )))?)
 }
 
 /// Returns the config as it is afterwards.
@@ -44,14 +70,8 @@ pub async fn choose_model(config: &Config, asks_nothing: bool) -> Result<Config,
         {
             vec![(name, Some(choice))]
         }
-        None if asks_nothing => {
-            let none = notice!(
-                "no model was found. Run `banto init` without --yes, or set LLM_MODEL.",
-                "モデルが見つかりません。--yes を付けずに `banto init` を実行するか、LLM_MODEL を設定してください。",
-            );
-            return Err(Fault::Usage(config.say(&none)));
-        }
-        _ => interview(config)?,
+        None if asks_nothing => built_in_model(config).await?,
+        _ => interview(config).await?,
     };
     let (saved, home) = (save(config, &answers)?, config.home.0.display());
     super::doctor::check_models(&saved).await?;
@@ -98,18 +118,35 @@ async fn current(config: &Config) -> Result<Option<(&'static str, String)>, Faul
         set => set,
     };
     let cli = || Some(("AGENT_BACKEND", config.clis.installed(&config.workspace)?.name.clone()));
-    Ok(model.map(|model| ("LLM_MODEL", model.to_string())).or_else(cli))
+    let built_in = || Some(("LLM_MODEL", Downloads::new(config, &client).found()?.0.to_string()));
+    Ok(model.map(|model| ("LLM_MODEL", model.to_string())).or_else(cli).or_else(built_in))
 }
 
-fn interview(config: &Config) -> Result<Answers, Fault> {
+async fn built_in_model(config: &Config) -> Result<Answers, Fault> {
+    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let none = notice!(
+        "no model was found or downloaded. Run `banto init` on a terminal, add --yes to download one, or set LLM_MODEL.",
+        "モデルが見つからず、ダウンロードもしていません。端末で `banto init` を実行するか、--yes を付けてダウンロードするか、LLM_MODEL を設定してください。",
+    );
+    let model = Downloads::new(config, &client).offer().await?.ok_or_else(|| Fault::Usage(config.say(&none)))?;
+    Ok(vec![
+        ("LLM_MODEL", Some(model.to_string())),
+        ("AGENT_BACKEND", (!config.backend.is_native()).then(|| "native".into())),
+    ])
+}
+
+async fn interview(config: &Config) -> Result<Answers, Fault> {
     terminal::print(&config.say(&notice!(
-        "Where is the model?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  Another OpenAI-compatible server (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI",
-        "どのモデルを使いますか?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  その他の OpenAI 互換サーバー (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI",
+        "Where is the model?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  Another OpenAI-compatible server (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI\n 10  Nowhere: download a small one, and run it inside banto",
+        "どのモデルを使いますか?\n  1  OpenAI\n  2  Anthropic\n  3  Google Gemini\n  4  Ollama\n  5  LM Studio\n  6  その他の OpenAI 互換サーバー (vLLM, llama.cpp, OpenRouter)\n  7  Claude Code\n  8  Codex\n  9  Gemini CLI\n 10  小さなモデルをダウンロードして banto の内部で動かす",
     )))?;
     let number = ask(config, &notice!("Number", "番号"), None, |text| match u64::parse(text) {
-        Ok(number @ 1..=9) => Ok(number as usize),
-        _ => Err("give a number from 1 to 9".into()),
+        Ok(number @ 1..=10) => Ok(number as usize),
+        _ => Err("give a number from 1 to 10".into()),
     })?;
+    if number == 10 {
+        return built_in_model(config).await;
+    }
     if let Some(cli) = number.checked_sub(7).and_then(|index| config.clis.programs.get(index)) {
         return Ok(vec![("AGENT_BACKEND", Some(cli.name.clone()))]);
     }

@@ -4,13 +4,17 @@ use banto_chat::ChatId;
 use banto_core::settings::Value;
 use banto_core::{Notice, notice};
 
-use super::questions::{ask, ask_secret, confirm};
 use super::{Answers, save};
-use crate::cli::Platform;
 use crate::commands::doctor;
 use crate::config::Config;
 use crate::fault::Fault;
-use crate::terminal;
+use crate::terminal::{self, ask, ask_secret, confirm};
+
+#[derive(Clone, Copy)]
+pub enum Platform {
+    Discord,
+    Slack,
+}
 
 pub async fn offer(config: &Config) -> Result<(), Fault> {
     for (platform, title) in [(Platform::Discord, "Discord"), (Platform::Slack, "Slack")] {

@@ -1,6 +1,6 @@
 //! Finding things again.
 
-use banto_testkit::{Answer, ClosedPort, FakeModel, assert_has};
+use banto_testkit::{Answer, Banto, ClosedPort, FakeModel, assert_has, until};
 use serde_json::json;
 
 use super::{add, found, keeper, last_turn};
@@ -159,6 +159,34 @@ async fn a_text_that_cannot_be_embedded_holds_up_no_other_and_a_failure_costs_no
         assert_eq!(found(&banto, &["dog"]).await, [""; 0]);
     }
     assert_has(&found(&banto.without("EMBEDDING_BASE_URL"), &["dog"]).await[0], &["puppy"]);
+}
+
+#[tokio::test]
+async fn indexing_catches_up_after_a_change_of_model_and_no_reply_waits_for_it() {
+    let (model, silent) = (keeper(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let banto = banto_on(&model).env("EMBEDDING_MODEL", "first").env("POST_RESPONSE_DELAY", "600");
+    add(&banto, "2020-01-01", "We adopted a puppy").await;
+    let vectors = |banto: &Banto| banto.sql(&["SELECT COUNT(*) FROM vectors WHERE model = 'openai/second'"]);
+    let runs = |banto: &Banto| banto.sql(&["SELECT status FROM runs WHERE kind = 'index' ORDER BY id"]);
+
+    let banto = banto
+        .env("EMBEDDING_MODEL", "second")
+        .env("EMBEDDING_BASE_URL", &format!("http://{}", silent.local_addr().unwrap()));
+    let daemon = banto.serve().await;
+    until("it has begun", async || runs(&banto) == ["running"]).await;
+    daemon.ask("c", "How is the puppy?").await;
+    assert_has(last_turn(&model).recalled(), &["adopted"]);
+    assert_eq!((runs(&banto), vectors(&banto)), (vec!["running".into()], vec!["0".into()]));
+    daemon.process.kill().await;
+
+    let banto = banto.without("EMBEDDING_BASE_URL");
+    let mut chat = banto.on_terminal(&[]);
+    until("a chat has taken it over", async || vectors(&banto) != ["0"]).await;
+    chat.enter("\x04").await;
+    chat.process.finish().await.ok();
+    assert_has(banto.run(&["memory", "index"]).await.ok(), &["Everything"]);
+    assert_eq!(vectors(&banto), ["2"]);
+    assert_has(banto.without("EMBEDDING_MODEL").run(&["memory", "index"]).await.failed(2), &["banto init embeddings"]);
 }
 
 #[tokio::test]

@@ -34,6 +34,7 @@ async fn init_on_a_terminal_goes_on_to_slack_and_gives_its_manifest() {
     let mut pty = banto.on_terminal(&["init"]);
     for (question, answer) in [
         ("Use openai", ""),
+        ("Search memory by meaning", ""),
         ("Connect Discord?", ""),
         ("Connect Slack?", "y"),
         ("App-level token (hidden)", SLACK_BOT_TOKEN),
