@@ -11,7 +11,7 @@ RUN cargo build --release --locked --package banto && cp target/release/banto /b
 FROM toolchain AS dev
 RUN apt-get update && apt-get install --yes --no-install-recommends bubblewrap && rm -rf /var/lib/apt/lists/* \
     && install --directory --mode=1777 /cache /data /home/banto
-ENV CARGO_HOME=/cache/cargo CARGO_TARGET_DIR=/cache/target HOME=/home/banto DATA_DIR=/data BIND_ADDRESS=0.0.0.0
+ENV CARGO_HOME=/cache/cargo CARGO_TARGET_DIR=/cache/target HOME=/home/banto DATA_DIR=/data HF_HOME=/data/huggingface BIND_ADDRESS=0.0.0.0
 ENTRYPOINT ["cargo", "run", "--locked", "--package", "banto", "--"]
 CMD ["serve"]
 
@@ -21,7 +21,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends bubblewrap c
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --user-group --home-dir /home/banto banto \
     && install --directory --mode=1777 /data /home/banto
-ENV HOME=/home/banto DATA_DIR=/data BIND_ADDRESS=0.0.0.0
+ENV HOME=/home/banto DATA_DIR=/data HF_HOME=/data/huggingface BIND_ADDRESS=0.0.0.0
 EXPOSE 3000
 HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["banto", "health"]
 # tini reaps what commands leave behind.

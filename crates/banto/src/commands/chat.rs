@@ -8,6 +8,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Cmd, DefaultEditor, KeyCode, KeyEvent, Modifiers};
 
 use crate::app::App;
+use crate::built_in::Downloads;
 use crate::cli::Chat;
 use crate::config::Config;
 use crate::engines::ModelChoice;
@@ -23,6 +24,11 @@ pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
         false => ModelChoice::require(&config).await?,
     };
     if is_interactive {
+        if let Some(spec) = config.models.embedding_spec()
+            && let Err(fault) = Downloads::new(&config, &models.client).provide(&spec.name).await
+        {
+            terminal::warn(&format!("warning: {}", fault.into_text()));
+        }
         terminal::note(&config.say(&notice!(
             "banto, on {models}. /new starts afresh, /help lists the keys, Ctrl-D leaves.",
             "banto ({models})。/new で新しい会話、/help で操作方法、Ctrl-D で終了します。",
