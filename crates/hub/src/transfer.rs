@@ -26,7 +26,7 @@ pub(crate) async fn fetch(
     progress: Progress<'_>,
 ) -> Result<(), HubError> {
     let (blob, partial) = (shelf.blob(file), shelf.partial(file));
-    if is_whole(&blob, file).await {
+    if is_whole(&blob, file).await? {
         progress(file.size, file.size);
         return Ok(());
     }
@@ -34,7 +34,7 @@ pub(crate) async fn fetch(
     // What an earlier attempt left may be what is wrong, so then there is one more from the start.
     for _ in 0..if length(&partial) > 0 { 2 } else { 1 } {
         complete(api, url, file, &partial, progress).await?;
-        if is_whole(&partial, file).await {
+        if is_whole(&partial, file).await? {
             return fs::rename(&partial, &blob).map_err(at(&blob));
         }
         fs::remove_file(&partial).map_err(at(&partial))?;
@@ -90,15 +90,18 @@ fn length(path: &Path) -> u64 {
     path.metadata().map_or(0, |file| file.len())
 }
 
-async fn is_whole(path: &Path, file: &File) -> bool {
-    let (path, File { size, checksum, .. }) = (path.to_owned(), file.clone());
+async fn is_whole(path: &Path, file: &File) -> Result<bool, HubError> {
+    if !path.exists() {
+        return Ok(false);
+    }
+    let (own_path, File { size, checksum, .. }) = (path.to_owned(), file.clone());
     let check = move || -> io::Result<bool> {
         let is_git = checksum.len() == 40;
         let mut digest = Context::new(if is_git { &SHA1_FOR_LEGACY_USE_ONLY } else { &SHA256 });
         if is_git {
             digest.update(format!("blob {size}\0").as_bytes());
         }
-        let (mut input, mut buffer) = (fs::File::open(path)?, vec![0; 1 << 20]);
+        let (mut input, mut buffer) = (fs::File::open(own_path)?, vec![0; 1 << 20]);
         while let count @ 1.. = input.read(&mut buffer)? {
             digest.update(&buffer[..count]);
         }
@@ -107,5 +110,5 @@ async fn is_whole(path: &Path, file: &File) -> bool {
         let found = String::from_iter(digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")));
         Ok(found.eq_ignore_ascii_case(&checksum))
     };
-    matches!(tokio::task::spawn_blocking(check).await, Ok(Ok(true)))
+    tokio::task::spawn_blocking(check).await.map_err(io::Error::other).flatten().map_err(at(path))
 }

@@ -7,7 +7,7 @@ use tokenizers::Tokenizer;
 use crate::Description;
 use crate::decoder::{Decoder, Past};
 use crate::fault::{Fault, Result};
-use crate::prefixes::Prefixes;
+use crate::prefixes::{Prefixes, shared};
 use crate::sample::Sampling;
 use crate::template::Template;
 
@@ -56,7 +56,8 @@ impl Chat {
         let mut sampling = self.sampling;
         sampling.temperature = options["temperature"].as_f64().map_or(sampling.temperature, |asked| asked as f32);
 
-        let past = self.prefixes.resume(&prompt, window)?;
+        let last_turn = shared(&prompt, &self.before_last_turn(request));
+        let past = self.prefixes.resume(&prompt, last_turn, window)?;
         let reused = past.tokens.len();
         let mut logits = read(&self.decoder, &prompt[reused..], past, listen)?;
         let (mut written, mut text) = (Vec::new(), self.tokenizer.decode_stream(false));
@@ -83,8 +84,17 @@ impl Chat {
 
     /// For the token after the prompt. What an earlier call has read is not read again.
     pub fn logits(&mut self, prompt: &[u32]) -> Result<Vec<f32>> {
-        let past = self.prefixes.resume(prompt, self.window)?;
+        let past = self.prefixes.resume(prompt, prompt.len() / 2, self.window)?;
         read(&self.decoder, &prompt[past.tokens.len()..], past, &mut |_| Ok(()))
+    }
+
+    /// The prompt as it would be if the person's last message were the end, and empty.
+    fn before_last_turn(&self, request: &Value) -> Vec<u32> {
+        let messages = items(&request["messages"]);
+        let earlier = &messages[..messages.iter().rposition(|message| message["role"] == "user").unwrap_or(0)];
+        let mut request = request.clone();
+        request["messages"] = earlier.iter().cloned().chain([json!({"role": "user"})]).collect();
+        self.prompt(&request).unwrap_or_default()
     }
 
     fn check(&self, request: &Value) -> Result<()> {

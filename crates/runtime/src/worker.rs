@@ -61,7 +61,9 @@ impl Runtime {
 
         self.set_healthy(false);
         let grace = if self.store().is_shared() { SHORT_GRACE } else { GRACE };
-        let _ = timeout(grace, async { while tasks.join_next().await.is_some() {} }).await;
+        // Indexing can take hours, and loses next to nothing by being cut off.
+        let indexing = || lock(&self.active).values().filter(|active| active.kind == RunKind::index()).count();
+        let _ = timeout(grace, async { while tasks.len() > indexing() && tasks.join_next().await.is_some() {} }).await;
         tasks.shutdown().await;
     }
 

@@ -7,8 +7,8 @@ pub const EMBEDDINGS: &str = "local/sentence-transformers/paraphrase-multilingua
 
 /// The best comes first. All are under Apache 2.0.
 pub const CHOICES: [Choice; 4] = [
-    Choice { name: "local/Qwen/Qwen3-1.7B-GGUF", megabytes: 1840, memory: 4000, calls_tools: true },
-    Choice { name: "local/Qwen/Qwen3-0.6B-GGUF", megabytes: 640, memory: 2800, calls_tools: true },
+    Choice { name: "local/Qwen/Qwen3-1.7B-GGUF", megabytes: 1840, memory: 5800, calls_tools: true },
+    Choice { name: "local/Qwen/Qwen3-0.6B-GGUF", megabytes: 640, memory: 3400, calls_tools: true },
     Choice { name: "local/HuggingFaceTB/SmolLM2-360M-Instruct", megabytes: 726, memory: 1600, calls_tools: false },
     Choice { name: "local/HuggingFaceTB/SmolLM2-135M-Instruct", megabytes: 272, memory: 0, calls_tools: false },
 ];
@@ -17,7 +17,7 @@ pub struct Choice {
     pub name: &'static str,
     /// Of the download, for when the hub has not been asked.
     pub megabytes: u64,
-    /// In megabytes, with a full window. The last is tried on any machine.
+    /// In megabytes, with a full window, and the second copy that candle makes of quantized weights on newer CPUs. The last is tried on any machine.
     memory: u64,
     calls_tools: bool,
 }

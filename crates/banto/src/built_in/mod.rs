@@ -42,7 +42,10 @@ impl<'a> Downloads<'a> {
     /// The best of the default models that is here already, and what to say of it.
     pub fn found(&self) -> Option<(ModelName, Notice)> {
         let is_here = |name: &ModelName| name.source().is_some_and(|source| self.hub.find(&source).is_ok());
-        let (_, name) = choices().find(|(choice, name)| is_here(name) && choice.fits())?;
+        // Memory may be short only because another banto has that very model loaded.
+        let mut here = Vec::from_iter(choices().filter(|(_, name)| is_here(name)));
+        let smallest = here.pop()?;
+        let (_, name) = here.into_iter().find(|(choice, _)| choice.fits()).unwrap_or(smallest);
         let using = notice!(
             "Using the built-in {name}, which is small and gets things wrong. `banto init` or LLM_MODEL picks a better one.",
             "内蔵の {name} を使います。小さなモデルなので間違えることがあります。`banto init` か LLM_MODEL で変更できます。",
@@ -142,6 +145,11 @@ impl<'a> Downloads<'a> {
     fn unrunnable(&self, name: &impl ToString, why: &str) -> Fault {
         Fault::Usage(self.config.say(&banto_models::unrunnable(&name.to_string(), why)))
     }
+}
+
+pub async fn provide_embeddings(config: &Config) -> Result<(), Fault> {
+    let Some(spec) = config.models.embedding_spec() else { return Ok(()) };
+    Downloads::new(config, &banto_net::client(&config.net).map_err(Fault::Usage)?).provide(&spec.name).await
 }
 
 fn choices() -> impl Iterator<Item = (&'static Choice, ModelName)> {

@@ -8,7 +8,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Cmd, DefaultEditor, KeyCode, KeyEvent, Modifiers};
 
 use crate::app::App;
-use crate::built_in::Downloads;
+use crate::built_in;
 use crate::cli::Chat;
 use crate::config::Config;
 use crate::engines::ModelChoice;
@@ -24,9 +24,7 @@ pub async fn run(mut config: Config, chat: Chat) -> Result<(), Fault> {
         false => ModelChoice::require(&config).await?,
     };
     if is_interactive {
-        if let Some(spec) = config.models.embedding_spec()
-            && let Err(fault) = Downloads::new(&config, &models.client).provide(&spec.name).await
-        {
+        if let Err(fault) = built_in::provide_embeddings(&config).await {
             terminal::warn(&format!("warning: {}", fault.into_text()));
         }
         terminal::note(&config.say(&notice!(

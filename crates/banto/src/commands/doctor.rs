@@ -6,6 +6,7 @@ use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
 
 use crate::app::{self, App};
+use crate::built_in;
 use crate::config::Config;
 use crate::engines::{ModelCheck, ModelChoice};
 use crate::fault::Fault;
@@ -231,6 +232,9 @@ async fn add_memory(findings: &mut Findings<'_>, memory: &Memory) -> Result<(), 
         Ok(_) => {}
     }
     let Some(embedder) = &memory.embedder else { return Ok(()) };
+    if let Err(fault) = built_in::provide_embeddings(config).await {
+        return findings.result("memory", Err(fault));
+    }
     let name = embedder.name();
     let works = |_| Finding::Good(config.say(&notice!("{name} gives embeddings", "{name} で埋め込みを作れます")));
     findings.add(

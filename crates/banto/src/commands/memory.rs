@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::app::App;
-use crate::built_in::Downloads;
+use crate::built_in;
 use crate::cli::Format;
 use crate::config::Config;
 use crate::engines::ModelChoice;
@@ -164,12 +164,14 @@ pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Re
 
 /// A command has no background, so it does this itself.
 async fn embed(config: &Config, memory: &Memory, batches: usize) -> Result<(), Fault> {
-    let Some(spec) = config.models.embedding_spec() else { return Ok(()) };
-    Downloads::new(config, &ModelChoice::none(config)?.client).provide(&spec.name).await?;
+    if memory.embedder.is_none() {
+        return Ok(());
+    }
+    built_in::provide_embeddings(config).await?;
     memory.catch_up().await;
     memory.embed_new(batches).await.map_err(|why| Fault::Failed(memory.redactor.redact(why)))?;
-    match memory.lacks_vectors().await? {
-        true if batches < usize::MAX => Err(Fault::Failed("`banto memory index` embeds the rest.".into())),
+    match memory.next_to_embed().await? {
+        Some(_) if batches < usize::MAX => Err(Fault::Failed("`banto memory index` embeds the rest.".into())),
         _ => Ok(()),
     }
 }

@@ -23,6 +23,12 @@ use crate::fault::Fault;
 use crate::{storage, terminal, vitals};
 
 pub async fn run(mut config: Config) -> Result<(), Fault> {
+    let (program, role) = (crate::app::program(), config.daemon.role);
+    // Before signals are caught, so that one ends a question or a download.
+    let models = match role.consumes() {
+        true => ModelChoice::require(&config).await?,
+        false => ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?,
+    };
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut told_to_stop = std::pin::pin!(async move {
         tokio::select! {
@@ -30,20 +36,11 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
             _ = terminate.recv() => {}
         }
     });
-    let (program, role) = (crate::app::program(), config.daemon.role);
     raise_open_file_limit();
     let scope = match role {
         Role::All => Scope::Everything,
         Role::Producer => Scope::Intake,
         Role::Consumer => Scope::Work,
-    };
-    let models = match role.consumes() {
-        // This may be a long download.
-        true => tokio::select! {
-            models = ModelChoice::require(&config) => models?,
-            () = &mut told_to_stop => return Ok(()),
-        },
-        false => ModelChoice::find(&config).await?.map_or_else(|| ModelChoice::none(&config), Ok)?,
     };
     let store = tokio::select! {
         store = storage::open_patiently(&config) => store?,

@@ -33,12 +33,16 @@ fn weights_asked(hub: &FakeHub) -> Vec<String> {
 
 #[tokio::test]
 async fn nothing_is_downloaded_without_a_yes_and_the_best_that_can_be_had_is_offered() {
-    let hub =
-        FakeHub::start().with("Qwen/Qwen3-0.6B-GGUF", Parrot::with_tools().0).with(SMALLEST, Parrot::without_tools().0);
+    let hub = FakeHub::start().with(SMALLEST, Parrot::without_tools().0);
     let script = banto().with_hub(&hub);
     assert_has(script.ask("Hi").await.failed(2), &["banto init", "--yes or BANTO_ALLOW_DOWNLOAD=1", "B)"]);
     assert_has(script.run(&["--model", NAME, "ask", "Hi"]).await.failed(2), &["`banto download local/acme/parrot`"]);
     assert_eq!(hub.take_requests(), [""; 0]);
+
+    let mut daemon = script.on_terminal(&["serve"]);
+    daemon.expect("Download local/").await;
+    daemon.process.signal(rustix::process::Signal::TERM);
+    daemon.process.finish().await;
 
     let mut pty = script.on_terminal(&[]);
     pty.expect("Download local/").await;
@@ -47,9 +51,7 @@ async fn nothing_is_downloaded_without_a_yes_and_the_best_that_can_be_had_is_off
     assert_eq!(weights_asked(&hub), [""; 0]);
 
     let mut pty = script.on_terminal(&[]);
-    for said in
-        ["Qwen3-1.7B-GGUF", "cannot do long tasks", "`banto init`", "Download local/Qwen/Qwen3-0.6B-GGUF (1 MB)?"]
-    {
+    for said in ["Qwen3-1.7B-GGUF", "only chats", "`banto init`", "135M-Instruct (1 MB)?"] {
         pty.expect(said).await;
     }
     pty.press("\r");
@@ -60,11 +62,11 @@ async fn nothing_is_downloaded_without_a_yes_and_the_best_that_can_be_had_is_off
     hub.take_requests();
     let output = script.ask("Hi").await;
     assert_eq!((output.ok(), hub.take_requests().len()), (Parrot::GREETING, 0));
-    assert_has(&output.stderr, &["Using the built-in local/Qwen/Qwen3-0.6B-GGUF"]);
+    assert_has(&output.stderr, &["Using the built-in", SMALLEST]);
 
     let setting_up = banto().with_hub(&hub);
     assert_has(setting_up.run(&["init", "--yes"]).await.ok(), &["Ready"]);
-    assert_eq!(setting_up.read(".env"), "LLM_MODEL=local/Qwen/Qwen3-0.6B-GGUF\n");
+    assert_eq!(setting_up.read(".env"), format!("LLM_MODEL=local/{SMALLEST}\n"));
 }
 
 #[cfg(target_os = "linux")]
@@ -79,6 +81,30 @@ async fn a_model_that_does_not_fit_in_memory_or_on_the_disk_gives_way_to_a_small
         &output.stderr,
         &["1.7B-GGUF does not fit", "0.6B-GGUF does not fit", "is free. Make room, or set HF_HOME"],
     );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_default_that_is_here_is_used_however_little_memory_is_free() {
+    let hub = FakeHub::start().with("Qwen/Qwen3-1.7B-GGUF", Parrot::with_tools().0);
+    let banto = banto().with_hub(&hub);
+    banto.run(&["download", "Qwen/Qwen3-1.7B-GGUF"]).await.ok();
+    assert_eq!(banto.run_limited("-v 4000000", &["ask", "Hi"]).await.ok(), Parrot::GREETING);
+}
+
+#[tokio::test]
+async fn embeddings_that_are_not_here_fail_once_and_visibly_and_words_still_find() {
+    let (hub, model) = (FakeHub::start(), banto_testkit::FakeModel::echo());
+    let banto = crate::banto_on(&model).with_hub(&hub).env("EMBEDDING_MODEL", NAME);
+    let added = banto.run(&["memory", "add", "--date", "2020-01-01", "We adopted a puppy"]).await;
+    assert_has(&added.stderr, &["words alone", "`banto download local/acme/parrot`"]);
+    let (daemon, runs) = (banto.serve().await, || banto.sql(&["SELECT status FROM runs WHERE kind = 'index'"]));
+    until("it has failed", async || runs() == ["failed"]).await;
+    let (_, found) = daemon.call("GET", "/api/v1/memory/search?q=puppy", "").await;
+    assert_eq!(found["results"][0]["text"], "We adopted a puppy");
+    daemon.stop().await;
+    assert_eq!((runs().len(), hub.take_requests().len()), (1, 0));
+    assert_has(&banto.run(&["doctor", "--yes"]).await.stdout, &["FAIL  memory", "Check its name"]);
 }
 
 #[tokio::test]
