@@ -9,6 +9,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 use crate::attention::{attend, by_head};
 use crate::description::{Vocabulary, read_json, size};
 use crate::fault::{Fault, Result};
+use crate::gelu::gelu;
 use crate::matrix::Linear;
 use crate::weights::{Stored, Weights};
 
@@ -103,7 +104,7 @@ impl Encoder {
             let heads = |linear: &Linear| by_head(&linear.apply(&state)?, self.head_size);
             let mixed = attend(&heads(&layer.query)?, &heads(&layer.key)?, &heads(&layer.value)?, None)?;
             state = layer.attention_norm.apply((state + layer.output.apply(&mixed)?)?)?;
-            state = layer.feed_norm.apply((layer.down.apply(&layer.up.apply(&state)?.gelu_erf()?)? + state)?)?;
+            state = layer.feed_norm.apply((layer.down.apply(&gelu(&layer.up.apply(&state)?)?)? + state)?)?;
         }
         let vector: Vec<f32> = if self.takes_first { state.get(0) } else { state.mean(0) }?.to_vec1()?;
         match vector.iter().map(|each| each * each).sum::<f32>().sqrt() {

@@ -7,6 +7,7 @@ mod decoder;
 mod description;
 mod encoder;
 mod fault;
+mod gelu;
 mod gguf;
 mod matrix;
 mod prefixes;

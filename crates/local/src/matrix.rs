@@ -1,14 +1,17 @@
 //! A layer of weights, multiplied in the form in which it is stored.
 //!
-//! Products are candle's, but for two that it is slow at. It would widen 16-bit weights for good, which takes twice the memory and
+//! Products are candle's, but for those that it is slow at. It would widen 16-bit weights for good, which takes twice the memory and
 //! twice the time for each token. And on x86 it reads a prompt with simple quantized weights at a third of the speed of plain ones.
-//! For those, a few rows at a time are widened here, and multiplied while they are in the cache.
+//! For those, a few rows at a time are widened here, and multiplied while they are in the cache. Plain weights go the same way,
+//! since candle copies them for each product.
+//!
+//! The vector code is spelt out, because a build for size makes none by itself.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use candle_core::quantized::GgmlDType::{BF16, F16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
+use candle_core::quantized::GgmlDType::{BF16, F16, F32, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
 use candle_core::quantized::ggml_file::qtensor_from_ggml;
 use candle_core::quantized::{QMatMul, QTensor};
 use candle_core::{Device, Module, Tensor};
@@ -33,8 +36,10 @@ pub(crate) struct Linear {
 }
 
 enum Matrix {
-    Half(Vec<u16>),
-    BFloat(Vec<u16>),
+    Float(Vec<f32>),
+    /// Each number holds a weight from the first half of a group of rows in its upper bits, and one from the second half.
+    Half(Vec<u32>),
+    BFloat(Vec<u32>),
     /// In blocks of 32, each with one scale.
     Blocks(QMatMul),
     Other(QMatMul),
@@ -44,7 +49,6 @@ impl Linear {
     pub fn load(weights: &Weights, name: &str) -> Result<Self> {
         let stored = weights.get(&format!("{name}.weight"))?;
         let ((rows, width), bytes) = (stored.dimensions()?, stored.bytes()?);
-        let bits = || bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
         let for_candle = || {
             let tensor = qtensor_from_ggml(stored.kind, &bytes, vec![rows, width], &Device::Cpu)?;
             // It has no vector code for these. Q8_0 is finer than any of them.
@@ -55,8 +59,9 @@ impl Linear {
         };
         let matrix = match stored.kind {
             _ if rows % WEIGHT_ROWS != 0 || width % LANES != 0 => Matrix::Other(for_candle()?),
-            F16 => Matrix::Half(bits()),
-            BF16 => Matrix::BFloat(bits()),
+            F32 => Matrix::Float(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()),
+            F16 => Matrix::Half(paired(&bytes, width)),
+            BF16 => Matrix::BFloat(paired(&bytes, width)),
             Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 if cfg!(target_arch = "x86_64") => Matrix::Blocks(for_candle()?),
             _ => Matrix::Other(for_candle()?),
         };
@@ -106,22 +111,22 @@ impl WithSimd for Share<'_> {
         let Linear { ref matrix, rows, width, .. } = *self.linear;
         let (mut wide, count) = (vec![0.0; WEIGHT_ROWS * width], self.inputs.len() / width);
         for first in self.groups.map(|group| group * WEIGHT_ROWS) {
-            match matrix {
-                Matrix::Half(bits) => widen(&mut wide, &bits[first * width..], from_half),
-                Matrix::BFloat(bits) => {
-                    widen(&mut wide, &bits[first * width..], |bits| f32::from_bits(u32::from(bits) << 16))
-                }
+            let weights = match matrix {
+                Matrix::Float(weights) => &weights[first * width..][..wide.len()],
+                Matrix::Half(pairs) => widen::<S, true>(simd, &mut wide, &pairs[first * width / 2..]),
+                Matrix::BFloat(pairs) => widen::<S, false>(simd, &mut wide, &pairs[first * width / 2..]),
                 Matrix::Blocks(matrix) | Matrix::Other(matrix) => {
                     let numbers = Tensor::arange(first as u32, (first + WEIGHT_ROWS) as u32, &Device::Cpu)?;
                     wide = matrix.embedding(&numbers)?.flatten_all()?.to_vec1()?;
+                    &wide
                 }
-            }
+            };
             let mut input = 0;
             while input < count {
                 let (inputs, outputs) = (&self.inputs[input * width..], &self.outputs[input * rows + first..]);
                 input += match count - input {
-                    INPUT_ROWS.. => multiply::<S, INPUT_ROWS>(simd, &wide, inputs, outputs, rows),
-                    _ => multiply::<S, 1>(simd, &wide, inputs, outputs, rows),
+                    INPUT_ROWS.. => multiply::<S, INPUT_ROWS>(simd, weights, inputs, outputs, rows),
+                    _ => multiply::<S, 1>(simd, weights, inputs, outputs, rows),
                 };
             }
         }
@@ -129,11 +134,29 @@ impl WithSimd for Share<'_> {
     }
 }
 
-#[inline(always)]
-fn widen(wide: &mut [f32], bits: &[u16], convert: impl Fn(u16) -> f32) {
-    for (wide, bits) in wide.iter_mut().zip(bits) {
-        *wide = convert(*bits);
+fn paired(bytes: &[u8], width: usize) -> Vec<u32> {
+    let (number, mut pairs) =
+        (|bytes: &[u8; 2]| u32::from(u16::from_le_bytes(*bytes)), Vec::with_capacity(bytes.len() / 4));
+    for group in bytes.as_chunks().0.chunks((WEIGHT_ROWS * width).max(1)) {
+        let (upper, lower) = group.split_at(group.len() / 2);
+        pairs.extend(upper.iter().zip(lower).map(|(upper, lower)| number(upper) << 16 | number(lower)));
     }
+    pairs
+}
+
+#[inline(always)]
+fn widen<'a, S: Simd, const IS_HALF: bool>(simd: S, wide: &'a mut [f32], pairs: &[u32]) -> &'a [f32] {
+    let all = S::as_mut_simd_f32s(wide).0;
+    let (first, second) = all.split_at_mut(all.len() / 2);
+    for ((first, second), pair) in first.iter_mut().zip(second).zip(S::as_simd_u32s(pairs).0) {
+        let upper = simd.and_u32s(*pair, simd.splat_u32s(0xffff_0000));
+        let lower = simd.wrapping_dyn_shl_u32s(*pair, simd.splat_u32s(16));
+        (*first, *second) = match IS_HALF {
+            true => (from_half(simd, upper), from_half(simd, lower)),
+            false => (simd.transmute_f32s_u32s(upper), simd.transmute_f32s_u32s(lower)),
+        };
+    }
+    wide
 }
 
 /// Takes `N` rows of the inputs, and returns that number.
@@ -165,12 +188,15 @@ fn multiply<S: Simd, const N: usize>(
     N
 }
 
-/// For finite numbers. It has no branch and no call, so the compiler does many at once.
+/// For finite numbers, in the upper 16 bits.
 #[inline(always)]
-fn from_half(bits: u16) -> f32 {
-    let (sign, rest) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
-    let tiny = rest as i32 as f32 / (1 << 24) as f32;
-    f32::from_bits(sign | if rest < 0x400 { tiny.to_bits() } else { (rest << 13) + (112 << 23) })
+fn from_half<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
+    let rest = simd.wrapping_dyn_shr_u32s(simd.and_u32s(bits, simd.splat_u32s(0x7fff_0000)), simd.splat_u32s(3));
+    let normal = simd.transmute_f32s_u32s(simd.add_u32s(rest, simd.splat_u32s(112 << 23)));
+    // The tiniest have no leading 1, and only for them is this the less of the two.
+    let tiny = simd.mul_add_e_f32s(normal, simd.splat_f32s(2.0), simd.splat_f32s(-1.0 / (1 << 14) as f32));
+    let size = simd.transmute_u32s_f32s(simd.min_f32s(normal, tiny));
+    simd.transmute_f32s_u32s(simd.or_u32s(size, simd.and_u32s(bits, simd.splat_u32s(0x8000_0000))))
 }
 
 #[cfg(test)]
@@ -183,6 +209,7 @@ mod tests {
         let bytes = Vec::from_iter(finite.iter().flat_map(|bits| bits.to_le_bytes()));
         let halves = Tensor::from_raw_buffer(&bytes, candle_core::DType::F16, &[finite.len()], &Device::Cpu).unwrap();
         let expected: Vec<f32> = halves.to_dtype(candle_core::DType::F32).unwrap().to_vec1().unwrap();
-        assert_eq!(Vec::from_iter(finite.into_iter().map(from_half)), expected);
+        let (pairs, mut wide) = (paired(&bytes, finite.len() / WEIGHT_ROWS), vec![0.0; finite.len()]);
+        assert_eq!(widen::<_, true>(pulp::Scalar, &mut wide, &pairs), expected);
     }
 }
