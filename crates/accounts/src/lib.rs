@@ -3,6 +3,7 @@
 mod config;
 mod credentials;
 mod directory;
+mod inherited;
 mod outside;
 mod passwords;
 mod personal;
@@ -22,6 +23,7 @@ use tokio::sync::Semaphore;
 
 pub use config::AccountsConfig;
 pub use credentials::{SESSION_LIFE, Signed, fingerprint};
+pub use inherited::open_old_key;
 pub use personal::{OwnSettings, Personal};
 pub use users::{NewUser, UserChange};
 

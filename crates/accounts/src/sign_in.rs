@@ -86,7 +86,7 @@ impl Accounts {
         if age < recheck || (is_excused && now() - *crate::lock(&self.directory_failed_at) < recheck) {
             return Ok(Some(user));
         }
-        match async { Directory::open(config, &self.parts.net).await?.find_again(&user.username).await }.await {
+        match async { Directory::open(config, &self.parts.net).await?.find_again(user.directory_name()).await }.await {
             Ok(Some(entry)) if is_entry_of(&user, &entry) => self.refresh(&user, entry).await.map(Some),
             Ok(_) => {
                 tracing::info!("{} is signed out, because the directory no longer lets them in", user.person);
@@ -133,8 +133,10 @@ impl Accounts {
             Ok::<_, String>(directory.has_password(&entry, password).await?.then_some(entry))
         };
         let Some(entry) = ask.await.map_err(|why| directory_away(&why))? else { return Ok(None) };
-        let user = match store.user_named(&entry.uid).await? {
+        let (users, uid) = (store.users().await?, entry.uid.to_lowercase());
+        let user = match users.into_iter().find(|user| user.directory_name() == uid) {
             Some(user) => user,
+            None if store.user_named(&uid).await?.is_some() => return Ok(None),
             None => {
                 store.add_user(User::new(checked_username(&entry.uid)?, Login::Directory(Vouched::default()))).await??
             }
@@ -150,7 +152,8 @@ impl Accounts {
         let refresh = |user: &mut User| {
             user.display_name = entry.display_name.unwrap_or_else(|| user.username.clone());
             user.is_admin = entry.is_admin.unwrap_or(user.is_admin);
-            user.login = Login::Directory(Vouched { checked_at: now(), entry: entry.id, is_shut_out: false });
+            let uid = Some(user.directory_name().to_owned()).filter(|uid| *uid != user.username);
+            user.login = Login::Directory(Vouched { checked_at: now(), entry: entry.id, uid, is_shut_out: false });
             user.email = entry.email;
         };
         let user = self.change(&user.person, refresh).await?;

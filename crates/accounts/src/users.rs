@@ -139,7 +139,7 @@ pub(crate) fn checked_name(name: &str) -> Result<String> {
     }
 }
 
-fn checked_ties(ties: Vec<String>) -> Result<Vec<String>> {
+pub(crate) fn checked_ties(ties: Vec<String>) -> Result<Vec<String>> {
     let mut ties = Vec::from_iter(ties.iter().map(|tie| tie.trim().to_lowercase().replace(":@", ":")));
     ties.retain(|tie| !tie.is_empty());
     ties.sort();

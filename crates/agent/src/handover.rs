@@ -27,6 +27,14 @@ struct Marker {
     has_picked_model: bool,
 }
 
+/// Says that an admin's turns went to this session of a CLI, before banto's time.
+pub fn inherited_session(cli: &str, session: &str) -> Step {
+    let (cli, session, role) = (cli.into(), session.into(), Role::Admin);
+    Step::Effect {
+        result: json!(Marker { session, cli, role, project: None, system: String::new(), has_picked_model: false }),
+    }
+}
+
 impl Turn<'_> {
     pub(crate) fn marker(&self, cli: &dyn Cli, session: String) -> Step {
         let (role, project, system) = (self.run.person.role, self.run.picks.project.clone(), fingerprint(&self.system));

@@ -22,6 +22,7 @@ use banto_core::{Cli, Engine, Halt, Host, Model, Outcome, Recall, Run, Venue};
 
 pub use config::AgentConfig;
 pub use gate::quoted;
+pub use handover::inherited_session;
 pub use prompt::Prompt;
 pub use served::{Errands, Menu};
 pub use toolbox::Toolbox;

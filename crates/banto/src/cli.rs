@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{DbCommand, MemoryCommand, People, ScheduleCommand, SocialCommand, TasksCommand, UsersCommand};
+use crate::commands::{
+    DbCommand, MemoryCommand, People, ScheduleCommand, ServiceCommand, SocialCommand, TasksCommand, UsersCommand,
+};
+use crate::import::Program;
 
 /// One self-hosted AI agent. With no command, it opens a chat.
 #[derive(Parser)]
@@ -56,6 +59,21 @@ pub enum Command {
     Doctor,
     /// Ask the daemon on this machine whether it is ready; the exit status says so too
     Health,
+    /// Bring an installation of Karakuri-Agent, xangi or coding_agent over
+    Import(Import),
+    /// Print all stored data as JSON Lines, without secrets
+    Export,
+    /// Save the home and its database in one archive, also while the daemon runs
+    Backup(Backup),
+    /// Put a backup in place; what it replaces is kept
+    Restore { file: PathBuf },
+    /// Delete what is past its retention now, as the daemon does each day
+    Prune,
+    /// Have systemd or launchd keep the daemon running
+    #[command(subcommand)]
+    Service(ServiceCommand),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Move the home to PostgreSQL
     #[command(subcommand)]
     Db(DbCommand),
@@ -146,6 +164,25 @@ pub enum Part {
     Slack,
     /// Search memory by meaning, with a built-in model
     Embeddings,
+}
+
+#[derive(Args)]
+pub struct Import {
+    pub program: Program,
+    /// The installation's folder, with its .env; nothing in it is changed
+    pub dir: PathBuf,
+    /// Print the report, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// [default: banto-DATE-TIME.tar.gz here]
+    pub file: Option<PathBuf>,
+    /// Leave out the workspace and the checkouts of coding tasks
+    #[arg(long)]
+    pub without_workspace: bool,
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
 use banto_core::{Secret, text};
@@ -14,6 +14,13 @@ use crate::fault::Fault;
 pub struct Home(pub PathBuf);
 
 impl Home {
+    /// How the name of a [`Home::scratch`] begins.
+    pub const SCRATCH: &str = ".scratch-";
+
+    /// What people write themselves, besides settings.
+    pub const WRITTEN: [&str; 7] =
+        ["AGENT.md", "RULES.md", "HEARTBEAT.md", "memory", "skills", "system-skills", "cron"];
+
     pub fn env_file(&self) -> PathBuf {
         self.0.join(".env")
     }
@@ -54,6 +61,25 @@ impl Home {
 
     pub fn key_file(&self) -> PathBuf {
         self.0.join("encryption-key")
+    }
+
+    /// For what changes the home under a running banto's feet.
+    pub fn require_idle(&self, why: &str) -> Result<(), Fault> {
+        match banto_runtime::has_live_worker(&self.locks()) {
+            true => Err(Fault::Failed(format!("banto is running in this home. Stop it first, {why}."))),
+            false => Ok(()),
+        }
+    }
+
+    /// A private folder on the home's own disk, which goes when it is dropped.
+    pub fn scratch(&self) -> Result<tempfile::TempDir, Fault> {
+        self.create()?;
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix(Self::SCRATCH)
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(&self.0)
+            .map_err(|error| self.unusable(&error))
     }
 
     /// A new home is for its owner's eyes only.

@@ -6,6 +6,7 @@ mod config;
 mod contexts;
 mod discover;
 mod forges;
+mod inherited;
 mod markup;
 mod named;
 mod project;
@@ -28,7 +29,9 @@ use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 
 pub use config::TasksConfig;
-pub use task::{Status, StepState, Task};
+pub use forges::Spot;
+pub use inherited::{InheritedTask, Standing};
+pub use task::{PlanStep, Status, StepState, Task};
 pub use view::TaskView;
 
 use crate::site::Site;

@@ -1,7 +1,7 @@
 //! Makes finished turns searchable. That is left until they are needed, so that it adds nothing to a turn.
 
 use banto_core::text::clip_middle;
-use banto_core::{ConversationId, Run, Status};
+use banto_core::{ConversationId, Run, RunId, Status};
 use banto_store::{Kind, NewRecord, StoreError};
 
 use crate::{Memory, Source};
@@ -30,9 +30,7 @@ impl Memory {
         for _ in 0..batches {
             let mut turns = Vec::new();
             for run in self.store.turns_to_index(except, TURNS_AT_ONCE).await? {
-                let name =
-                    self.store.identity(run.person.id.as_str()).await?.map(|known| known.name).unwrap_or_default();
-                let records = self.records_of(&run, if name.is_empty() { "Person" } else { &name });
+                let records = self.records_of(&run).await?;
                 turns.push((run, records));
             }
             if !turns.is_empty() {
@@ -47,18 +45,27 @@ impl Memory {
         Ok(false)
     }
 
+    /// An imported turn can be searched, but no model is paid to go through it.
+    pub async fn index_past_turn(&self, run: &RunId) -> Result<(), StoreError> {
+        let Some(run) = self.store.run(run).await? else { return Ok(()) };
+        let records = self.records_of(&run).await?;
+        self.store.index_turns(&[(run, records)], false).await
+    }
+
     /// The person's own words are theirs whatever the model had read, so in a marked turn the reply is kept apart.
-    fn records_of(&self, run: &Run, name: &str) -> Vec<NewRecord> {
+    async fn records_of(&self, run: &Run) -> Result<Vec<NewRecord>, StoreError> {
+        let name = self.store.identity(run.person.id.as_str()).await?.map(|known| known.name);
+        let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| "Person".into());
         let record = |text: &str, is_marked| {
             let source = Source::of(&run.person, &run.audience, Some(&run.id), is_marked);
             self.new_record(&source, Kind::Conversation, self.day_of(run.input.sent_at.unwrap_or(run.created_at)), text)
         };
         let said = format!("{name}: {}", clip_middle(&run.input.text, MOST_TOKENS));
-        match reply_of(run).map(|reply| format!("You: {}", clip_middle(reply, MOST_TOKENS))) {
+        Ok(match reply_of(run).map(|reply| format!("You: {}", clip_middle(reply, MOST_TOKENS))) {
             None => vec![record(&said, false)],
             Some(reply) if run.untrusted => vec![record(&said, false), record(&reply, true)],
             Some(reply) => vec![record(&format!("{said}\n{reply}"), false)],
-        }
+        })
     }
 }
 

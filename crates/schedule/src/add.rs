@@ -59,6 +59,7 @@ impl Jobs {
         let (name, mut terms) = (job.name.clone(), job.terms.clone());
         if !draft.text.is_empty() {
             terms.text = self.checked_text(&draft.text)?;
+            terms.posts.take_if(|_| terms.text != job.terms.text);
         }
         let job = match terms.source {
             Source::Settings => {

@@ -88,8 +88,14 @@ impl Jobs {
                 "\n(Late: this was due at {due}, {zone}.)",
                 "\n（遅れての通知です。予定は {due}、{zone} でした。）"
             );
-            let text = format!("⏰ {}{}", terms.text, if start == Start::Late { late.text(self.lang) } else { "" });
-            let message = self.message(to, terms.owner.clone(), Duty { pings: terms.is_own_reminder(), ..duty }, &text);
+            let text = terms.posts.clone().unwrap_or_else(|| format!("⏰ {}", terms.text));
+            let text = text + if start == Start::Late { late.text(self.lang) } else { "" };
+            let message = self.message(
+                to,
+                terms.owner.clone(),
+                Duty { pings: terms.is_own_reminder() && terms.posts.is_none(), ..duty },
+                &text,
+            );
             return NewRun { kind: terms.task.kind(), audience, untrusted, ..message };
         }
 

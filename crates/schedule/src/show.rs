@@ -77,7 +77,8 @@ pub(crate) fn entry(position: usize, job: &JobView, with_text: bool) -> Notice {
         "{position}. `{name}` {schedule} ({zone}): {english}",
         "{position}. `{name}` {schedule}（{zone}）: {japanese}"
     );
-    let text = with_text.then(|| Notice::plain(format!("   {}", code(&job.text))));
+    let label = job.label.as_ref().map(|label| code(label) + " ").unwrap_or_default();
+    let text = with_text.then(|| Notice::plain(format!("   {label}{}", code(&job.text))));
     let last = job.last.as_ref().map(OccurrenceView::outcome);
     let last = last.map(|Notice { english, japanese }| notice!("   Last time: {english}", "   前回: {japanese}"));
     text.into_iter().chain(last).fold(line, |all, next| all.then(&next))

@@ -26,6 +26,11 @@ pub(crate) struct Terms {
     pub made_by: Option<Maker>,
     pub task: Task,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// What an imported reminder has always posted, in place of its text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posts: Option<String>,
     /// As it was written.
     pub schedule: String,
     pub when: When,
@@ -100,6 +105,8 @@ impl Terms {
             made_by: None,
             task,
             text,
+            label: None,
+            posts: None,
             schedule: String::new(),
             when: When::Startup,
             zone: zone_name(zone).into(),

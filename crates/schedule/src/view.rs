@@ -14,6 +14,8 @@ use crate::{Asker, Jobs, Refused, Result, file, show};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct JobView {
     pub name: String,
+    /// Only an imported job has one.
+    pub label: Option<String>,
     pub enabled: bool,
     pub state: State,
     pub kind: Task,
@@ -137,6 +139,7 @@ impl Jobs {
         let (budget, uses_model) = (self.or_default(terms.budget), terms.task != Task::Reminder);
         Ok(JobView {
             name: name.clone(),
+            label: terms.label.clone(),
             enabled: *state == State::Active,
             state: *state,
             kind: terms.task,

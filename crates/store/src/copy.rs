@@ -17,6 +17,10 @@ const ANY_DATA: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE kind IN 
 const ANY_DAEMON: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM seats WHERE lease_until > (SELECT now_ms FROM clock))
     OR EXISTS (SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query = $1)";
 
+/// In the order in which they were made, each comes after those that it refers to.
+pub(crate) const TABLES: &str =
+    "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid";
+
 #[derive(Debug)]
 pub enum Copied {
     /// Each table, with how many rows it has.
@@ -33,10 +37,7 @@ impl Store {
     pub async fn copy_to(&self, target: &Self) -> Result<Copied> {
         let (mut from, mut to) =
             (self.db.begin(Durability::Written).await?, target.db.begin(Durability::Synced).await?);
-        // In the order in which they were made, each comes after those that it refers to.
-        let tables =
-            query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid");
-        let tables = from.all(tables).await?.iter().map(|row| row.text("name")).collect::<Result<Vec<_>>>()?;
+        let tables = tables(&mut from).await?;
         let all = Vec::from_iter(tables.iter().map(|table| quoted(table))).join(", ");
 
         to.be_patient().await?;
@@ -80,6 +81,10 @@ async fn copy_table(source: &Connection, target: &Client, table: &str) -> Result
     Ok(writer.finish().await?)
 }
 
-fn quoted(name: &str) -> String {
+pub(crate) async fn tables(sqlite: &mut Tx) -> Result<Vec<String>> {
+    sqlite.all(query(TABLES)).await?.iter().map(|row| row.text("name")).collect()
+}
+
+pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -44,6 +44,9 @@ pub struct Vouched {
     pub checked_at: i64,
     /// The entry's own id, since a directory may give a name to someone else later.
     pub entry: Option<String>,
+    /// Their name there, if it is not their name here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
     /// They are disabled there, or have left their groups.
     pub is_shut_out: bool,
 }
@@ -98,6 +101,10 @@ impl User {
             (.., true) => Role::Admin,
             (.., false) => Role::Member,
         }
+    }
+
+    pub fn directory_name(&self) -> &str {
+        if let Login::Directory(Vouched { uid: Some(uid), .. }) = &self.login { uid } else { &self.username }
     }
 
     pub fn as_person(&self) -> Person {

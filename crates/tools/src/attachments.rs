@@ -8,7 +8,7 @@ use banto_store::{Store, StoreError};
 use crate::workspace::{Content, MAX_FILE_BYTES};
 use crate::{Workspace, blocking};
 
-pub(crate) const RECEIVED: &str = "chat-attachments";
+pub const RECEIVED: &str = "chat-attachments";
 const SAVED_AS: &str = ", saved as ";
 const MAX_FILES: usize = 10;
 const MAX_IMAGES: usize = 4;

@@ -20,7 +20,7 @@ use banto_core::settings::Settings;
 use banto_net::{Client, Fetcher, NetConfig};
 use banto_sandbox::{Sandbox, SandboxConfig};
 
-pub use attachments::{Attachments, Intake};
+pub use attachments::{Attachments, Intake, RECEIVED};
 pub use mcp::{McpServer, McpServers};
 pub use skills::{Skill, Skills};
 pub use workspace::Workspace;

@@ -47,11 +47,8 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
             "{} does not exist; point DATA_DIR at the home to move",
             home.database().display()
         )));
-    } else if banto_runtime::has_live_worker(&home.locks()) {
-        return Err(Fault::Failed(
-            "banto is running in this home. Stop it first, so that nothing is written after the copy.".into(),
-        ));
     }
+    home.require_idle("so that nothing is written after the copy")?;
     let source = storage::open_file(config).await?;
     let target = storage::connect(config, server).await.map_err(|error| storage::unusable(server, &error))?;
     let copied = source.copy_to(&target).await;

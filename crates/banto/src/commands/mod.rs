@@ -2,11 +2,13 @@
 
 mod approvals;
 mod ask;
+mod backup;
 mod chat;
 mod config;
 mod db;
 mod doctor;
 mod download;
+mod export;
 mod health;
 mod init;
 mod logs;
@@ -17,6 +19,7 @@ mod people;
 mod runs;
 mod schedule;
 mod serve;
+mod service;
 mod skills;
 mod social;
 mod tasks;
@@ -24,10 +27,12 @@ mod usage;
 mod users;
 
 use banto_store::Store;
+use clap::CommandFactory;
 pub use db::DbCommand;
 pub use memory::MemoryCommand;
 pub use people::People;
 pub use schedule::ScheduleCommand;
+pub use service::ServiceCommand;
 pub use social::SocialCommand;
 pub use tasks::TasksCommand;
 pub use users::UsersCommand;
@@ -37,9 +42,19 @@ use crate::cli::{Chat, Cli, Command};
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::retention::Pruner;
 use crate::{storage, terminal};
 
 pub async fn run(cli: Cli) -> Result<(), Fault> {
+    // A shell asks for these at each start, and must not be stopped by a wrong setting.
+    if let Some(Command::Completions { shell }) = cli.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Cli::command(), "banto", &mut script);
+        return Ok(terminal::print(&String::from_utf8_lossy(&script))?);
+    }
+    if let Some(Command::Restore { file }) = &cli.command {
+        return backup::restore(&cli.settings(), file).await;
+    }
     let config = Config::load(&cli.settings())?;
     for warning in &config.warnings {
         terminal::warn(&format!("warning: {}", config.redactor.redact(warning)));
@@ -52,6 +67,16 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Serve(_) => serve::run(config).await,
         Command::Init(init) => init::run(&config, &init).await,
         Command::Download { name } => download::run(&config, name).await,
+        Command::Import(import) => crate::import::run(&config, &import).await,
+        Command::Export => {
+            with_files(&config, async |services| export::run(&config, &services.memory.store).await).await
+        }
+        Command::Backup(options) => {
+            with_files(&config, async |services| backup::back_up(&config, &services.memory.store, options).await).await
+        }
+        Command::Prune => with_services(&config, async |services| prune(&config, services).await).await,
+        Command::Service(command) => service::run(&config, command),
+        Command::Completions { .. } | Command::Restore { .. } => Ok(()),
         Command::Health => health::run(&config).await,
         Command::Db(command) => db::run(&config, command).await,
         Command::Doctor => doctor::run(&config).await,
@@ -74,6 +99,11 @@ pub async fn run(cli: Cli) -> Result<(), Fault> {
         Command::Users(command) => with_store(&config, async |store| users::run(&config, store, command).await).await,
         Command::Usage(usage) => with_store(&config, async |store| usage::run(&config, store, &usage).await).await,
     }
+}
+
+async fn prune(config: &Config, services: &Services) -> Result<(), Fault> {
+    let deleted = Pruner::new(config, &services.memory.store, &services.tasks).prune().await?;
+    Ok(terminal::print(&format!("Deleted {}.", deleted.map(|(what, count)| format!("{count} {what}")).join(", ")))?)
 }
 
 async fn with_store<T>(config: &Config, command: impl AsyncFnOnce(&Store) -> Result<T, Fault>) -> Result<T, Fault> {

@@ -20,6 +20,7 @@ use crate::app::App;
 use crate::config::{Config, Role};
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::retention::Pruner;
 use crate::{storage, terminal, vitals};
 
 pub async fn run(mut config: Config) -> Result<(), Fault> {
@@ -79,6 +80,7 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
         served = banto_web::serve(listener, router) => served.map(|()| false),
         never = app.jobs.work(&app.runtime, None), if role.produces() => match never {},
         never = vitals::keep_health_files(&config.daemon, &app.runtime) => match never {},
+        never = Pruner::new(&config, app.runtime.store(), &app.tasks).daily() => match never {},
         () = told_to_stop => Ok(false),
         () = app.controls.until_restart() => Ok(true),
     };

@@ -9,43 +9,50 @@ const QUOTES: [(char, char); 5] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“',
 
 /// The errors never repeat a line, which may hold a key.
 pub fn parse(text: &str, path: &Path) -> Result<Vec<Variable>, String> {
-    let mut variables = Vec::new();
+    entries(text, path).collect()
+}
+
+/// Goes on after an error.
+pub fn entries(text: &str, path: &Path) -> impl Iterator<Item = Result<Variable, String>> {
     let mut lines = (1..).zip(text.lines());
-    while let Some((number, line)) = lines.next() {
-        let source = Source::File { path: path.into(), line: number };
-        if line.trim().is_empty() || line.trim_start().starts_with('#') {
-            continue;
+    std::iter::from_fn(move || {
+        let (number, line) = lines.find(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'))?;
+        let (source, mut later) = (Source::File { path: path.into(), line: number }, lines.clone());
+        let variable = entry(line, &mut later.by_ref().map(|(_, line)| line), source);
+        if variable.is_ok() {
+            lines = later;
         }
-        let (name, value) =
-            assignment(line).ok_or_else(|| format!("{source}: write NAME=value, or begin a comment with #"))?;
-        let text = match QUOTES.iter().find_map(|&(open, close)| Some((value.trim_start().strip_prefix(open)?, close)))
-        {
-            Some((rest, close)) => {
-                let mut rest = rest.to_owned();
-                loop {
-                    match unquote(&rest, close) {
-                        Some((inside, after)) if without_comment(after).is_empty() || after.starts_with('#') => {
-                            break inside;
-                        }
-                        Some(_) => return Err(format!("{source}: {name}: there is text after the closing quote")),
-                        None => {
-                            let more =
-                                lines.next().ok_or_else(|| format!("{source}: {name}: the quote is never closed"))?;
-                            rest = format!("{rest}\n{}", more.1);
-                        }
-                    }
-                }
+        Some(variable)
+    })
+}
+
+/// A value in quotes may go on in the `later` lines.
+fn entry<'a>(line: &str, later: &mut impl Iterator<Item = &'a str>, source: Source) -> Result<Variable, String> {
+    let (name, value) =
+        assignment(line).ok_or_else(|| format!("{source}: write NAME=value, or begin a comment with #"))?;
+    let Some((rest, close)) =
+        QUOTES.iter().find_map(|&(open, close)| Some((value.trim_start().strip_prefix(open)?, close)))
+    else {
+        return Ok(Variable { name: name.into(), text: without_comment(value).into(), source });
+    };
+    let mut rest = rest.to_owned();
+    loop {
+        match unquote(&rest, close) {
+            Some((text, after)) if without_comment(after).is_empty() || after.starts_with('#') => {
+                return Ok(Variable { name: name.into(), text, source });
             }
-            None => without_comment(value).into(),
-        };
-        variables.push(Variable { name: name.into(), text, source });
+            Some(_) => return Err(format!("{source}: {name}: there is text after the closing quote")),
+            None => {
+                let more = later.next().ok_or_else(|| format!("{source}: {name}: the quote is never closed"))?;
+                rest = format!("{rest}\n{more}");
+            }
+        }
     }
-    Ok(variables)
 }
 
 /// The text with `name` set to `value`, or unset. Earlier lines for it become comments, so nothing is lost.
 pub fn set(text: &str, name: &str, value: Option<&str>) -> String {
-    let new_line = value.map(|value| match value.contains([' ', '#', '"', '\'', '`']) {
+    let new_line = value.map(|value| match value.contains([' ', '\n', '#', '"', '\'', '`']) {
         true => format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
         false => format!("{name}={value}"),
     });

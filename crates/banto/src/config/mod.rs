@@ -13,7 +13,7 @@ use banto_agent::AgentConfig;
 use banto_broker::BrokerConfig;
 use banto_chat::ChatConfig;
 use banto_clis::ClisConfig;
-use banto_core::settings::{Effective, Settings, Source, Variable, key, yaml};
+use banto_core::settings::{Effective, Report, Settings, Source, Variable, key, yaml};
 use banto_core::{Input, Lang, Notice, Redactor, text};
 use banto_forge::TasksConfig;
 use banto_memory::MemoryConfig;
@@ -33,6 +33,7 @@ pub use daemon::{DaemonConfig, Role};
 use crate::fault::Fault;
 use crate::home::Home;
 use crate::logs::LogConfig;
+use crate::retention::Retention;
 
 pub struct Config {
     pub home: Home,
@@ -62,19 +63,30 @@ pub struct Config {
     pub net: NetConfig,
     pub tools: ToolsConfig,
     pub logs: LogConfig,
+    pub retention: Retention,
     pub redactor: Redactor,
     pub effective: Vec<Effective>,
     pub warnings: Vec<String>,
+    /// The names of the settings that are given and have no effect.
+    pub ignored: Vec<String>,
 }
 
 impl Config {
     /// The error lists every bad value at once.
     pub fn load(flags: &[Variable]) -> Result<Self, Fault> {
+        match Self::with_errors(flags)? {
+            (config, errors) if errors.is_empty() => Ok(config),
+            (config, errors) => {
+                Err(Fault::Usage(config.redactor.redact([errors, config.warnings].concat().join("\n"))))
+            }
+        }
+    }
+
+    /// A bad value counts as unset, and its error begins with where it stands.
+    pub fn with_errors(flags: &[Variable]) -> Result<(Self, Vec<String>), Fault> {
         let user_home = std::env::home_dir();
-        let mut settings = Settings::new(user_home.clone());
-        settings.add_layer(flags.to_vec());
-        settings.add_layer(environment());
-        let (home, file) = add_files(&mut settings, user_home.as_deref())?;
+        let mut settings = outside_the_home(flags);
+        let (home, file) = add_files(&mut settings)?;
 
         let workspace = settings.path(key("workspace", &["WORKSPACE_PATH"]), Some(home.0.join("workspace")));
         let lang = settings.get(key("language", &["BANTO_LANG"]), locale_language());
@@ -96,19 +108,15 @@ impl Config {
         let loops = Loops { providers: social.providers(), gap: social.gap };
         let schedule = ScheduleConfig::read(&mut settings, tasks.has_forges().then_some(tasks.poll_interval), loops);
         let tools = ToolsConfig::read(&mut settings, &net);
-        let logs = LogConfig::read(&mut settings);
+        let (logs, retention) = (LogConfig::read(&mut settings), Retention::read(&mut settings));
 
         let mut report = settings.finish();
         web.token = web.token.or_else(|| home.stored_token());
         report.secrets.extend(web.token.iter().map(|token| token.expose().into()));
-        let redactor = Redactor::new(report.secrets);
-        if !report.errors.is_empty() {
-            let lines: Vec<String> = report.errors.into_iter().chain(report.warnings).collect();
-            return Err(Fault::Usage(redactor.redact(lines.join("\n"))));
-        }
+        let redactor = Redactor::new(std::mem::take(&mut report.secrets));
         let workspace = std::path::absolute(workspace.unwrap_or_default())?;
-        let (effective, warnings) = (report.effective, report.warnings);
-        Ok(Self {
+        let Report { effective, errors, warnings, ignored, .. } = report;
+        let config = Self {
             home,
             user_home,
             file,
@@ -134,10 +142,13 @@ impl Config {
             net,
             tools,
             logs,
+            retention,
             redactor,
             effective,
             warnings,
-        })
+            ignored,
+        };
+        Ok((config, errors))
     }
 
     /// The flags that decide where a message goes and what it can read, each with its name and as it would be typed.
@@ -159,16 +170,29 @@ impl Config {
     }
 }
 
-fn environment() -> Vec<Variable> {
+fn outside_the_home(flags: &[Variable]) -> Settings {
     let readable = std::env::vars_os().filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()));
-    readable.map(|(name, text)| Variable { name, text, source: Source::Environment }).collect()
+    let mut settings = Settings::new(std::env::home_dir());
+    settings.add_layer(flags.to_vec());
+    settings.add_layer(readable.map(|(name, text)| Variable { name, text, source: Source::Environment }).collect());
+    settings
+}
+
+/// Without reading anything in it.
+pub fn home(flags: &[Variable]) -> Result<Home, Fault> {
+    find_home(&mut outside_the_home(flags))
+}
+
+fn find_home(settings: &mut Settings) -> Result<Home, Fault> {
+    let home = settings.path(key("", &["DATA_DIR"]), std::env::home_dir().map(|user_home| user_home.join(".banto")));
+    let home = home.ok_or_else(|| Fault::Usage("there is no home folder; set DATA_DIR or HOME".into()))?;
+    let home = Home(std::path::absolute(home)?);
+    crate::import::refuse_old_folder(&home).map(|()| home)
 }
 
 /// Returns the home and the path of `config.yaml`.
-fn add_files(settings: &mut Settings, user_home: Option<&Path>) -> Result<(Home, PathBuf), Fault> {
-    let home = settings.path(key("", &["DATA_DIR"]), user_home.map(|user_home| user_home.join(".banto")));
-    let home = home.ok_or_else(|| Fault::Usage("there is no home folder; set DATA_DIR or HOME".into()))?;
-    let home = Home(std::path::absolute(home)?);
+fn add_files(settings: &mut Settings) -> Result<(Home, PathBuf), Fault> {
+    let home = find_home(settings)?;
     settings.set_home(home.0.clone());
 
     let mut variables =

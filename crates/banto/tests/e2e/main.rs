@@ -3,6 +3,7 @@
 
 mod agent;
 mod approvals;
+mod backups;
 mod budgets;
 mod built_in;
 mod chat;
@@ -13,6 +14,8 @@ mod engines;
 mod files;
 mod hostile;
 mod http;
+mod import;
+mod installing;
 mod layout;
 mod mcp;
 mod memory;

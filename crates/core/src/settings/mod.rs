@@ -92,6 +92,8 @@ pub struct Report {
     pub effective: Vec<Effective>,
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
+    /// The variables, and the starts of paths in `config.yaml`, that are set and have no effect.
+    pub ignored: Vec<String>,
     pub secrets: Vec<String>,
 }
 
@@ -213,6 +215,7 @@ impl Settings {
     pub fn retire(&mut self, key: Key, instead: &str) {
         if self.is_set(&key) {
             self.warn(&key, &format!("is no longer read; set {instead}"));
+            self.report.ignored.push(key.name());
             self.single_keys.push(key);
         }
     }

@@ -7,8 +7,9 @@ impl Settings {
     pub fn pass_over(&mut self, paths: &[&str], why: &str) {
         let mut is_set =
             |path: &&str| self.leaves.extract_if(.., |leaf| starts_with(&leaf.path, &key(path, &[]).path)).count() > 0;
-        let set = Vec::from_iter(paths.iter().copied().filter(&mut is_set)).join(", ");
-        self.report.warnings.extend((!set.is_empty()).then(|| format!("{why}: {set}")));
+        let set = Vec::from_iter(paths.iter().copied().filter(&mut is_set).map(String::from));
+        self.report.warnings.extend((!set.is_empty()).then(|| format!("{why}: {}", set.join(", "))));
+        self.report.ignored.extend(set);
     }
 
     pub(super) fn report_unknown(&mut self) {
@@ -21,6 +22,7 @@ impl Settings {
             if matches!(variable.source, Source::File { .. }) && !names.iter().any(|name| variable.is_named(name)) {
                 let candidates = names.iter().map(|name| ((*name).to_owned(), (*name).to_owned()));
                 warnings.push(unknown(&variable.source, &variable.name, &variable.name, candidates));
+                self.report.ignored.push(variable.name.clone());
             }
         }
 
@@ -41,6 +43,7 @@ impl Settings {
                     .push(format!("{source}: {}: this is a section; put its keys below it, indented", path.join(".")));
             } else if known < path.len() && !reported.contains(&name) {
                 reported.push(name);
+                self.report.ignored.push(name.join("."));
                 let last = name.last().map_or("", String::as_str);
                 warnings.push(unknown(
                     &path_sources[known],

@@ -291,6 +291,29 @@ fn pattern_for(name: &str) -> String {
     String::from_iter(['/'].into_iter().chain(escaped))
 }
 
+impl Tasks {
+    /// Removes the checkouts that no task has wanted since this Unix millisecond, with any work that could not be pushed. Returns how many.
+    pub async fn prune_checkouts(&self, before: i64) -> std::result::Result<u64, banto_store::StoreError> {
+        let wanted =
+            Vec::from_iter(self.parts.store.prune_checkouts(before).await?.iter().map(|subject| folder_name(subject)));
+        let (time, mut removed) = (std::time::UNIX_EPOCH + std::time::Duration::from_millis(before.max(0) as u64), 0);
+        for entry in fs::read_dir(&self.parts.folder).into_iter().flatten().flatten() {
+            // A newer one may be that of a task which has only just begun.
+            let is_old = entry
+                .metadata()
+                .is_ok_and(|folder| folder.is_dir() && folder.modified().is_ok_and(|changed| changed < time));
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let is_checkout =
+                name.rsplit_once('-').is_some_and(|(_, end)| end.len() == 8 && u32::from_str_radix(end, 16).is_ok());
+            if is_old && is_checkout && !wanted.contains(&name) {
+                remove(entry.path()).await;
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+}
+
 /// Readable, and one for each subject.
 fn folder_name(subject: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, subject.as_bytes());

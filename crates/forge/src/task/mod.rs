@@ -55,6 +55,8 @@ pub(crate) enum Reason {
     Review,
     /// CI failed after an earlier task had ended.
     Ci,
+    /// coding_agent began it, and kept no copy of the request.
+    Imported,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

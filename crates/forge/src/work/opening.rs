@@ -17,7 +17,10 @@ const MAX_SETUP_REPAIRS: u64 = 3;
 impl Work<'_> {
     pub(super) async fn claim(&mut self) -> Outcomes {
         let (forge, request) = (&self.site.forge, &self.task.request);
-        if self.task.reason == Reason::Retry && forge.can_write(&request.at.repo, &request.author).await? {
+        // An imported task has no words of its own, and goes on only at the operator's wish.
+        let is_blank = request.url.is_empty();
+        if is_blank || (self.task.reason == Reason::Retry && forge.can_write(&request.at.repo, &request.author).await?)
+        {
             self.task.request = Request::new(&request.forge, &forge.item(&request.at).await?);
         }
         let who = self.task.starter.login.clone();
@@ -25,6 +28,7 @@ impl Work<'_> {
             Reason::Label => notice!("{who} added the label.", "{who} がラベルを付けました。"),
             Reason::Chat => notice!("Asked for in a chat.", "チャットで依頼されました。"),
             Reason::Retry => notice!("The operator started it again.", "運用者が再実行しました。"),
+            Reason::Imported => notice!("Taken over from coding_agent.", "coding_agent から引き継ぎました。"),
             Reason::Review => notice!("{who} commented.", "{who} がコメントしました。"),
             Reason::Ci => {
                 notice!("CI failed after the last task had ended.", "前のタスクの終了後に CI が失敗しました。")
@@ -66,7 +70,8 @@ impl Work<'_> {
         if let Some(pull) = pull {
             self.move_into(&pull).await?;
         }
-        Ok(Next::Go(match config.planning.is_enabled && !self.task.is_follow_up() {
+        let has_plan = self.task.reason == Reason::Imported && !self.task.progress.plan.is_empty();
+        Ok(Next::Go(match config.planning.is_enabled && !self.task.is_follow_up() && !has_plan {
             true if config.planning.gathers => Phase::Gather,
             true => Phase::Plan,
             false => Phase::SetUp,

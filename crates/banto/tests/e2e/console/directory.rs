@@ -155,3 +155,17 @@ async fn samba_is_asked_again_so_that_leaving_a_group_ends_a_session_and_an_outa
     });
     assert_eq!(status().await, 503);
 }
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_knows_an_imported_user_by_another_name() {
+    let model = FakeModel::echo();
+    let banto = in_domain(&model, "");
+    let old = crate::import::Installation::of("coding-agent", &banto);
+    old.sql("data/users.db", "UPDATE users SET ldap_uid = 'Bob' WHERE username = 'mika'");
+    old.import(&banto).await;
+    configure(&banto, "use_ssl: true", "");
+    let daemon = banto.serve().await;
+    let me = daemon.sign_in("bob", PASSWORD).await.get("me").await;
+    assert_eq!((text(&me, "username"), &me["admin"]), ("mika", &json!(true)));
+}

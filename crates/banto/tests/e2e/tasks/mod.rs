@@ -3,6 +3,7 @@
 mod commands;
 mod console;
 mod forges;
+mod imported;
 mod merging;
 mod planning;
 mod proof;

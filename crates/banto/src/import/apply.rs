@@ -1,0 +1,198 @@
+//! Puts a haul into the home. An import that was cut off can be run again.
+
+use std::collections::BTreeMap;
+
+use banto_core::{Audience, Person, PersonId, Redactor, Role, RunKind, Step};
+use banto_memory::{MAX_ENTRY_BYTES, Source};
+use banto_store::{Change, PastRun, Store};
+
+use super::files::{add_file, add_settings, destination};
+use super::haul::{Haul, ModelKey, Record, fingerprint};
+use super::ledger::Ledger;
+use crate::app::{self, Services};
+use crate::config::Config;
+use crate::engines::ModelChoice;
+use crate::fault::Fault;
+
+const RECORDS_AT_ONCE: usize = 500;
+
+/// Returns how many things were new. In a dry run, `config` is that of a scratch home, and no workspace is copied there.
+pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool) -> Result<usize, Fault> {
+    let ledger = &mut Ledger { store, added: 0 };
+    // With PostgreSQL, nothing else would show that the home is banto's and not the old program's.
+    config.home.create()?;
+    std::fs::create_dir_all(config.home.locks()).map_err(|error| config.home.unusable(&error))?;
+    add_settings(haul, config, ledger).await?;
+    let config = Config::load(&config.flags)?;
+    let config = &Config { redactor: haul.redactor(&config.redactor), ..config };
+    for (path, content) in haul.files.iter().filter(|(path, _)| !is_dry || !path.starts_with("workspace")) {
+        add_file(path, &destination(config, path), content, ledger, &mut haul.report).await?;
+    }
+
+    let models = ModelChoice::none(config)?;
+    let services = Services::new(config, store, &models.client, None);
+    add_people(haul, ledger).await?;
+    add_records(haul, &services, ledger).await?;
+    add_history(haul, config, &services, ledger).await?;
+    for job in &haul.jobs {
+        let (what, version) = (format!("job {}", job.name), fingerprint(job.meaning().as_bytes()));
+        let replaces = ledger.version(&what).await?.is_some();
+        let add =
+            async || Ok(services.jobs.adopt(job, replaces).await?.map_err(|why| format!("Job {}: {why}.", job.name)));
+        ledger.once((&what, &version), &mut haul.report, add).await?;
+    }
+    add_users(haul, &app::accounts(config, store, &models), ledger).await?;
+
+    haul.report.skipped.extend(
+        app::skills(config).scan().faults.into_iter().chain(services.jobs.list(false).await?.1).map(|fault| {
+            format!(
+                "{} It is copied, and works once it is mended.",
+                fault.replace(&format!("{}/", config.home.0.display()), "")
+            )
+        }),
+    );
+    store.sync_files().await?;
+    Ok(ledger.added)
+}
+
+async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    let store = ledger.store;
+    for (id, name) in people {
+        ledger.once((&format!("person {id}"), ""), report, async || Ok(Ok(store.introduce(id, name).await?))).await?;
+    }
+    for (alias, primary, note) in links {
+        let link = async || {
+            let is_linked = store.accounts(alias).await?.first() == Some(primary);
+            let fault = if is_linked { None } else { store.link(alias, primary, note.as_deref()).await? };
+            Ok(fault.map_or(Ok(()), |fault| Err(format!("The link from {alias} to {primary}: {fault}."))))
+        };
+        ledger.once((&format!("link {alias} {primary}"), ""), report, link).await?;
+    }
+    Ok(())
+}
+
+/// They are shared with everyone, as they were. A profile is trusted only for its own person, whose words it came from.
+async fn add_records(haul: &Haul, services: &Services, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    let (operator, mut lines_by_subject) = (Person::admin("terminal"), BTreeMap::<String, String>::new());
+    let mark = |line: &str| String::from_iter(fingerprint(line.trim().as_bytes()).chars().take(12)) + " ";
+    for some in haul.records.chunks(RECORDS_AT_ONCE) {
+        let mut change = Change::new(&operator.id, "import");
+        for Record { about, kind, day, text } in some {
+            // A profile or a day may have grown since an earlier import, and then only its new lines come over.
+            let subject = about.as_ref().map_or_else(|| format!("diary {day}"), |about| format!("{kind:?} {about}"));
+            let known = ledger.version(&subject).await?.unwrap_or_default();
+            let new = String::from_iter(text.split_inclusive('\n').filter(|line| !known.contains(&mark(line))));
+            if !new.trim().is_empty() {
+                let person = about.clone().map_or(operator.clone(), |id| Person { id, role: Role::Guest });
+                let source = Source::of(&person, &Audience::Everyone, None, false);
+                change.add.extend(parts(&new).map(|part| services.memory.new_record(&source, *kind, *day, part)));
+                lines_by_subject.entry(subject).or_insert(known).extend(new.lines().map(mark));
+            }
+        }
+        if !change.add.is_empty() {
+            services.memory.revise(&change).await?;
+        }
+    }
+    for (subject, lines) in lines_by_subject {
+        ledger.note(&subject, &lines).await?;
+    }
+    Ok(())
+}
+
+fn parts(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let part;
+        (part, text) = text.split_at(text.floor_char_boundary(MAX_ENTRY_BYTES));
+        (!part.is_empty()).then_some(part)
+    })
+}
+
+async fn add_history(
+    haul: &mut Haul,
+    config: &Config,
+    services: &Services,
+    ledger: &mut Ledger<'_>,
+) -> Result<(), Fault> {
+    let (store, report, redactor) = (ledger.store, &mut haul.report, &config.redactor);
+    for run in &mut haul.runs {
+        hide_secrets(run, redactor);
+        let Some(id) = store.add_past_run(run).await? else { continue };
+        if run.new.kind == RunKind::chat() {
+            services.memory.index_past_turn(&id).await?;
+        }
+        ledger.added += 1;
+    }
+    for mut task in std::mem::take(&mut haul.tasks) {
+        task.steps.iter_mut().for_each(|(_, step)| hide_in_step(step, redactor));
+        let (what, busy) = (
+            format!("task {}", task.uuid),
+            format!("Task {}: banto has one of its own at work on {}.", task.uuid, task.at),
+        );
+        ledger
+            .once((&what, ""), report, async || Ok(services.tasks.adopt(task).await?.then_some(()).ok_or(busy)))
+            .await?;
+    }
+    for deed in &haul.deeds {
+        ledger.added += usize::from(store.add_past_deed(deed).await?);
+    }
+    for (conversation, picks) in &haul.picks {
+        ledger
+            .once((&format!("picks {conversation}"), ""), report, async || {
+                Ok(Ok(store.set_picks(conversation, picks).await?))
+            })
+            .await?;
+    }
+    for place in &haul.followed {
+        ledger
+            .once((&format!("thread {place}"), ""), report, async || {
+                Ok(Ok(store.follow(place, store.now().await?).await?))
+            })
+            .await?;
+    }
+    for (name, value) in &haul.states {
+        // Where banto has moved on from the last import's value, its own stands.
+        let what = format!("state {name}");
+        let (own, last) = (store.state(name).await?, ledger.version(&what).await?);
+        if own.is_none() || own == last {
+            ledger.once((&what, value), report, async || Ok(Ok(store.set_state(name, value).await?))).await?;
+        }
+    }
+    Ok(())
+}
+
+fn hide_secrets(run: &mut PastRun, redactor: &Redactor) {
+    for text in run.result.iter_mut().chain([&mut run.new.input.text]) {
+        *text = redactor.redact(&*text);
+    }
+    run.steps.iter_mut().for_each(|(_, step)| hide_in_step(step, redactor));
+}
+
+fn hide_in_step(step: &mut Step, redactor: &Redactor) {
+    if let Ok(hidden) = serde_json::to_string(step).and_then(|json| serde_json::from_str(&redactor.redact(json))) {
+        *step = hidden;
+    }
+}
+
+/// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.
+async fn add_users(haul: &mut Haul, accounts: &banto_accounts::Accounts, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    let (store, report) = (ledger.store, &mut haul.report);
+    for (user, key) in std::mem::take(&mut haul.users) {
+        let (name, what) = (user.username.clone(), format!("user {}", user.username));
+        let refused = |denied: banto_accounts::Denied| format!("User {name}: {}", denied.notice().english);
+        ledger
+            .once((&what, ""), report, async || Ok(accounts.adopt_user(user).await.map(drop).map_err(refused)))
+            .await?;
+        let person: Option<PersonId> = store.user_named(&name).await?.map(|user| user.person);
+        let (Some(key), Some(person), true) = (key, person, ledger.has(&what, "").await?) else { continue };
+        match key {
+            ModelKey::Opened { provider, key } => {
+                let add = async || Ok(accounts.adopt_model_key(&person, provider, &key).await.map_err(refused));
+                ledger.once((&format!("key {name}"), ""), report, add).await?;
+            }
+            ModelKey::Unreadable { ciphertext } => {
+                drop(store.state_or(&format!("imported/key/{name}"), &ciphertext).await?)
+            }
+        }
+    }
+    Ok(())
+}

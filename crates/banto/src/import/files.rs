@@ -1,0 +1,161 @@
+//! Writes settings and files into the home, and keeps what they replace.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use banto_store::files::{CORE_MEMORY, replace_private};
+
+use super::haul::{Content, Haul, Report, fingerprint};
+use super::ledger::Ledger;
+use crate::config::{self, Config, dotenv};
+use crate::fault::Fault;
+
+const ENCRYPTION_KEY: &str = "ENCRYPTION_KEY";
+const FOLDER: &str = "a folder";
+
+pub fn destination(config: &Config, name: &Path) -> PathBuf {
+    name.strip_prefix("workspace").map_or_else(|_| config.home.0.join(name), |below| config.workspace.join(below))
+}
+
+/// What the home has otherwise. A dry run works in an empty one, and would not meet it.
+pub fn clashes(haul: &Haul, config: &Config) -> Result<Vec<String>, Fault> {
+    let (path, yaml) = (config.home.env_file(), haul.settings.yaml().map(Content::Text));
+    let own = dotenv::parse(&config::read(&path)?.unwrap_or_default(), &path).unwrap_or_default();
+    let variables = own.into_iter().filter(|own| haul.settings.get(&own.name).is_some_and(|new| new != own.text));
+    let files = haul.files.iter().map(|(name, content)| (destination(config, name), content));
+    let files = files
+        .chain(yaml.iter().map(|yaml| (config.file.clone(), yaml)))
+        .filter(|(to, content)| identity_of(to).is_ok_and(|present| identity(content).is_ok_and(|new| new != present)));
+    Ok(variables.map(|variable| variable.name).chain(files.map(|(to, _)| to.display().to_string())).collect())
+}
+
+pub async fn add_settings(
+    Haul { settings, report, .. }: &mut Haul,
+    config: &Config,
+    ledger: &mut Ledger<'_>,
+) -> Result<(), Fault> {
+    let (path, mut new) = (config.home.env_file(), Vec::new());
+    let mut text = config::read(&path)?.unwrap_or_default();
+    let before = dotenv::parse(&text, &path).unwrap_or_default();
+    // Another key would make the home's sealed ones unreadable.
+    let has_key = config.home.key_file().exists() || before.iter().any(|old| old.name == ENCRYPTION_KEY);
+    for (is_idle, (name, value)) in (settings.variables.iter().map(|each| (false, each)))
+        .chain(settings.idle_variables.iter().map(|each| (true, each)))
+    {
+        let (what, version) = (format!("variable {name}"), fingerprint(value.as_bytes()));
+        if ledger.has(&what, &version).await? {
+            continue;
+        } else if is_idle || (has_key && name == ENCRYPTION_KEY) {
+            text = text
+                .lines()
+                .map(|line| format!("{line}\n"))
+                .chain(dotenv::set("", name, Some(value)).lines().map(|line| format!("# {line}\n")))
+                .collect();
+        } else {
+            if before.iter().any(|old| old.name == *name && old.text != *value) {
+                report.differs(format!("{name} was set in the home already. That line is now a comment."));
+            }
+            text = dotenv::set(&text, name, Some(value));
+        }
+        new.push((what, version));
+    }
+    if !new.is_empty() {
+        replace_private(&path, text).map_err(|error| config.home.unusable(&error))?;
+    }
+    for (what, version) in new {
+        ledger.note(&what, &version).await?;
+    }
+    match settings.yaml() {
+        Some(yaml) => add_file(Path::new("config.yaml"), &config.file, &Content::Text(yaml), ledger, report).await,
+        None => Ok(()),
+    }
+}
+
+pub async fn add_file(
+    name: &Path,
+    to: &Path,
+    content: &Content,
+    ledger: &mut Ledger<'_>,
+    report: &mut Report,
+) -> Result<(), Fault> {
+    let (shown, mut kept) = (name.display(), None);
+    let identity = match identity(content) {
+        Ok(identity) => identity,
+        Err(error) => {
+            report.skipped.push(format!("{shown}: {error}"));
+            return Ok(());
+        }
+    };
+    let add = async || {
+        let written = put(to, content, &identity, name == CORE_MEMORY).map(|aside| kept = aside);
+        written.map(Ok).map_err(|error| {
+            Fault::Failed(format!("cannot write {}: {error}. Make room, and run the import again.", to.display()))
+        })
+    };
+    ledger.once((&format!("file {shown}"), &identity), report, add).await?;
+    report
+        .differences
+        .extend(kept.map(|kept| format!("The home had another {shown}, which is now {}.", kept.display())));
+    Ok(())
+}
+
+fn identity(content: &Content) -> io::Result<String> {
+    match content {
+        Content::Text(text) => Ok(fingerprint(text.as_bytes())),
+        Content::Copy(from) => identity_of(from),
+        Content::Link(target) => Ok(format!("link to {}", target.display())),
+        Content::EmptyFolder => Ok(FOLDER.into()),
+    }
+}
+
+/// A large file goes by its length and its start.
+fn identity_of(path: &Path) -> io::Result<String> {
+    const READ: u64 = 16 << 20;
+    if let Ok(target) = path.read_link() {
+        return identity(&Content::Link(target));
+    } else if path.is_dir() {
+        return Ok(FOLDER.into());
+    }
+    let (file, mut start) = (fs::File::open(path)?, Vec::new());
+    let length = file.metadata()?.len();
+    io::Read::read_to_end(&mut io::Read::take(file, READ), &mut start)?;
+    start.extend((length > READ).then(|| length.to_le_bytes()).into_iter().flatten());
+    Ok(fingerprint(&start))
+}
+
+/// Returns where a different file that was there has gone. Core memory gains the paragraphs that it lacks instead.
+fn put(to: &Path, content: &Content, identity: &str, is_core_memory: bool) -> io::Result<Option<PathBuf>> {
+    let aside = match identity_of(to) {
+        Ok(present) if present == identity => return Ok(None),
+        Ok(_) if is_core_memory => return merge(to, content).map(|()| None),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        _ => (1..)
+            .map(|count| to.with_added_extension(format!("before-import-{count}")))
+            .find(|path| path.symlink_metadata().is_err()),
+    };
+    fs::create_dir_all(to.with_file_name(""))?;
+    let draft = to.with_added_extension("importing");
+    let _ = fs::remove_file(&draft);
+    match content {
+        Content::Text(text) => replace_private(&draft, text)?,
+        Content::Copy(from) => fs::copy(from, &draft).map(drop)?,
+        Content::Link(target) => symlink(target, &draft)?,
+        Content::EmptyFolder => fs::create_dir_all(&draft)?,
+    }
+    aside.iter().try_for_each(|aside| fs::rename(to, aside))?;
+    fs::rename(draft, to).map(|()| aside)
+}
+
+fn merge(to: &Path, content: &Content) -> io::Result<()> {
+    let read = |path: &Path| {
+        banto_core::text::decode(&fs::read(path)?).ok_or_else(|| io::Error::other("core memory is not text"))
+    };
+    let (own, other) = (read(to)?, if let Content::Copy(from) = content { read(from)? } else { String::new() });
+    let lacking = other.split("\n\n").map(str::trim).filter(|paragraph| !own.contains(paragraph));
+    replace_private(
+        to,
+        Vec::from_iter([own.trim()].into_iter().chain(lacking)).join("\n\n").trim_start().to_owned() + "\n",
+    )
+}

@@ -1,0 +1,95 @@
+use super::*;
+
+const PASSWORD: &str = "Sample-Pass-2026";
+/// Gives mika the password of ken.sato, so that she needs no directory.
+const AS_PASSWORD_USER: &str = "UPDATE users SET auth_type = 'password', password_must_change = 0, \
+    password_hash = (SELECT password_hash FROM users WHERE id = 2) WHERE id IN (1, 4)";
+
+async fn tasks(banto: &Banto) -> Vec<String> {
+    columns(&banto.json(&["tasks", "list"]).await, &["status"])
+}
+
+#[tokio::test]
+async fn each_setting_is_in_use_or_named_and_the_tasks_come_over() {
+    let banto = banto();
+    let old = Installation::of("coding-agent", &banto);
+    let report = old.import(&banto).await;
+    assert_has(&report, &["3 users", "26 messages", "2 tasks", "1 of them paused", "key of former is unreadable"]);
+    assert_has(&report, &["whitelist_mode", "allowed_domains", "allowed_commands"]);
+
+    let leaves = |path: &Path| banto_core::settings::yaml::parse(&fs::read_to_string(path).unwrap(), path).unwrap();
+    let (kept, words) = (leaves(&banto.path("config.yaml")), Vec::from_iter(report.split([' ', ',', '\n'])));
+    for leaf in leaves(&old.root.join("config.yaml")) {
+        let is_named = |depth| words.iter().any(|word| word.trim_end_matches('.') == leaf.path[..depth].join("."));
+        let is_kept = kept.iter().any(|each| (&each.path, &each.text) == (&leaf.path, &leaf.text));
+        assert!(is_kept || (1..=leaf.path.len()).any(is_named), "{:?}", leaf.path);
+    }
+    let config = banto.run(&["config"]).await;
+    assert_has(config.ok(), &["github.example.test/api/v3", "agent: finished", "sample-large", "64000", "600"]);
+    assert!(!config.stderr.contains("unknown") && !banto.read("config.yaml").contains("sample-mq-password"));
+
+    assert_eq!(tasks(&banto).await, ["paused", "done"]);
+    let total = &banto.json(&["usage", "--days", "20000"]).await["total"];
+    assert_eq!((&total["calls"], &total["input_tokens"]), (&json!(11), &json!(48_210 + 21_975)));
+    let texts = ["請求書の端数処理を四捨五入に直してください 🙏", "rounds half up. 残作業なし。", "3900000123"];
+    assert_has(banto.run(&["export"]).await.ok(), &texts);
+}
+
+#[tokio::test]
+async fn users_keep_their_passwords_keys_models_and_prompts() {
+    let model = FakeModel::echo();
+    let banto = banto().env("OPENAI_BASE_URL", &format!("{}/v1", model.origin));
+    let old = Installation::of("coding-agent", &banto);
+    old.sql("data/users.db", AS_PASSWORD_USER);
+    old.import(&banto).await;
+    // To open another user's key.
+    old.edit(".env", |text| text + "ENCRYPTION_KEY=another-passphrase\n");
+    old.import(&banto).await;
+    let daemon = banto.serve().await;
+    for (name, password, status) in [("ken.sato", PASSWORD, 303), ("ken.sato", "wrong", 401), ("former", PASSWORD, 401)]
+    {
+        assert_eq!(daemon.try_sign_in(name, password).await, status, "{name}");
+    }
+    let mika = daemon.sign_in("mika", PASSWORD).await;
+    let users = columns(&mika.get("users").await["users"], &["username", "admin", "active"]);
+    assert_eq!(users, ["former|false|false", "ken.sato|false|true", "mika|true|true"]);
+    mika.ask("c", "Hi").await;
+    let seen = model.last();
+    assert_eq!(seen.headers["authorization"], "Bearer sample-llm-key-mika");
+    assert_has(&seen.raw, &["\"sample-xl\"", "回答は日本語で。", "Prefer small commits."]);
+    assert!(!banto.stored_text().contains("sample-llm-key-mika"));
+}
+
+#[tokio::test]
+async fn a_wrong_key_or_a_missing_table_loses_nothing_else() {
+    let banto = banto();
+    let old = Installation::of("coding-agent", &banto);
+    let right = fs::read_to_string(old.root.join(".env")).unwrap();
+    old.edit(".env", |text| text + "ENCRYPTION_KEY=another-passphrase\n");
+    fs::remove_file(old.root.join("tasks.csv")).unwrap();
+    let named = ["3 users", "0 users' model keys", "key of mika is", "key of former is", "outcomes are unknown"];
+    assert_has(&old.import(&banto).await, &named);
+    assert_eq!(tasks(&banto).await, ["paused", "stopped"]);
+
+    old.edit(".env", |_| right);
+    assert_has(&old.import(&banto).await, &["1 users' model keys", "Imported into"]);
+}
+
+#[tokio::test]
+async fn each_secret_keeps_its_owner_and_none_is_stored_with_a_task() {
+    let banto = banto().env("ENCRYPTION_KEY", "made-up-shared-key");
+    let old = Installation::of("coding-agent", &banto);
+    let servers = [("a", "API_KEY"), ("b", "API_KEY"), ("c", "WIKI_TOKEN")].map(|(name, variable)| {
+        format!("  - {{mcp_server_name: {name}, command: [{name}], env: {{{variable}: made-up-key-{name}}}}}\n")
+    });
+    old.edit("config.yaml", |_| format!("database: {{password: made-up-db-pass}}\nmcp_servers:\n{}", servers.concat()));
+    let message =
+        json!({"role": "user", "content": "Use made-up-db-pass, made-up-key-a, made-up-key-c or sample-llm-key-mika."});
+    old.edit("contexts/completed/3f6c1a52-8d47-4b0e-9a31-5c2e7d90b4a1/messages.jsonl", |text| {
+        format!("{text}{message}\n")
+    });
+    old.import(&banto).await;
+    assert_has(&banto.read("config.yaml"), &["API_KEY: made-up-key-a", "API_KEY: made-up-key-b"]);
+    assert_has(&banto.read(".env"), &["\nWIKI_TOKEN=made-up-key-c"]);
+    assert_has(banto.run(&["export"]).await.ok(), &["Use [hidden], [hidden], [hidden] or [hidden]."]);
+}

@@ -1,0 +1,70 @@
+//! Jobs that another program has been running.
+
+use banto_core::Place;
+use banto_store::JobFilter;
+use jiff::tz::TimeZone;
+
+use crate::job::{Job, State};
+use crate::terms::{Destination, Source, Task, Terms};
+use crate::when::{cron, rfc3339};
+use crate::{Jobs, Result, When};
+
+#[derive(Debug)]
+pub struct InheritedJob {
+    pub name: String,
+    pub label: Option<String>,
+    pub text: String,
+    /// With this, it calls no model.
+    pub posts: Option<String>,
+    pub when: When,
+    pub zone: TimeZone,
+    pub place: Place,
+    pub tools: Vec<String>,
+    pub is_enabled: bool,
+    /// Unix milliseconds.
+    pub created_at: i64,
+}
+
+impl InheritedJob {
+    /// All that may change in the other program.
+    pub fn meaning(&self) -> String {
+        let Self { label, text, when, place, is_enabled, .. } = self;
+        format!("{label:?} {text:?} {when:?} {place} {is_enabled}")
+    }
+}
+
+impl Jobs {
+    /// The inner error says why it cannot be kept. A one-off whose time has passed is left for the scheduler to find.
+    pub async fn adopt(&self, old: &InheritedJob, replaces: bool) -> Result<Result<(), String>> {
+        let (now, task) = (self.store.now().await?, if old.posts.is_some() { Task::Reminder } else { Task::Job });
+        let schedule = match &old.when {
+            When::Cron(pattern) => match cron(pattern) {
+                Ok(_) => pattern.clone(),
+                Err(error) => return Ok(Err(format!("`{pattern}` is no schedule: {error}"))),
+            },
+            When::Once(at) => rfc3339(*at, &old.zone),
+            When::Every(gap) => format!("every {} seconds", gap / 1000),
+            When::Startup => "startup".into(),
+        };
+        let mut terms = Terms::new(Source::Request, task, self.redactor.redact(&old.text), &old.zone);
+        terms.send_to(old.place.clone());
+        let terms = Terms {
+            owner_at: Some(Destination::Place(old.place.clone())),
+            label: old.label.clone(),
+            posts: old.posts.as_ref().map(|text| self.redactor.redact(text)),
+            schedule,
+            when: old.when.clone(),
+            tools: old.tools.clone(),
+            is_enabled: old.is_enabled,
+            ..terms
+        };
+        let earlier = self.stored(JobFilter::Named(&old.name)).await?.pop();
+        let version = earlier.filter(|_| replaces).and_then(|earlier| earlier.version);
+        let mut job = Job { created_at: old.created_at, version, ..Job::new(&old.name, terms, now) };
+        if let (When::Once(at), State::Finished) = (&old.when, job.state) {
+            (job.state, job.next_at) = (State::Active, Some(*at));
+        }
+        let is_written = self.store.write_jobs(&[job.save()], None).await?;
+        Ok(if is_written { Ok(()) } else { Err("another job has its name".into()) })
+    }
+}

@@ -1,0 +1,122 @@
+//! Work that another program did, stored as if banto had done it. None of it is queued, delivered or charged to a budget.
+
+use banto_core::{Amount, NewRun, RunId, Status, Step};
+
+use crate::accept::insert_run;
+use crate::journal::insert_step;
+use crate::sql::{Durability, Tx, query};
+use crate::{Accepted, Deed, Result, Store, TaskRow, name_of};
+
+/// Times are Unix milliseconds.
+#[derive(Clone, Debug)]
+pub struct PastRun {
+    /// Its source's id begins with [`PastRun::SOURCE`], and makes a repeat harmless.
+    pub new: NewRun,
+    pub began_at: i64,
+    pub ended_at: i64,
+    pub status: Status,
+    pub result: Option<String>,
+    /// Each with its key.
+    pub steps: Vec<(String, Step)>,
+    pub usage: Option<PastUsage>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PastUsage {
+    pub day: String,
+    pub model: String,
+    pub calls: i64,
+    /// With those that were cached.
+    pub input_tokens: i64,
+    pub cached_tokens: i64,
+    pub output_tokens: i64,
+    pub micros: i64,
+}
+
+#[derive(Debug)]
+pub struct PastDeed {
+    pub provider: &'static str,
+    pub deed: Deed,
+    pub target: Option<String>,
+    pub quoted: Option<String>,
+    pub text: String,
+    pub post: Option<String>,
+    pub day: String,
+    pub done_at: i64,
+}
+
+impl PastRun {
+    pub const SOURCE: &str = "import/";
+}
+
+impl Store {
+    /// `None` if it is there already.
+    pub async fn add_past_run(&self, run: &PastRun) -> Result<Option<RunId>> {
+        let mut tx = self.db.begin(Durability::Written).await?;
+        let Some(id) = insert_past(&mut tx, run).await? else { return Ok(None) };
+        tx.commit().await.map(|()| Some(id))
+    }
+
+    /// A task that has not ended gets a second run with this budget, which is paused. The row's ids are not read. False if it is
+    /// there already, or if another is at work on its subject.
+    pub async fn add_past_task(&self, row: &TaskRow, past: &PastRun, budget: Amount) -> Result<bool> {
+        let mut tx = self.db.begin_in_turn(Durability::Synced, "tasks").await?;
+        let Some(id) = insert_past(&mut tx, past).await? else { return Ok(false) };
+        let (mut run, is_open) = (id.clone(), row.ended_at.is_none());
+        if is_open {
+            let mut new = NewRun { source_id: None, ..past.new.clone() };
+            new.input.budget = Some(budget);
+            let Accepted::New(next) = insert_run(&mut tx, &new, Some(&id), None).await? else { return Ok(false) };
+            tx.execute(query("UPDATE runs SET status = 'paused' WHERE id = $1").bind(next.as_str())).await?;
+            run = next;
+        }
+        let insert = query(
+            "INSERT INTO tasks (id, run, subject, status, step, wish, is_followed, created_at, ended_at, body)
+             VALUES ($1, $2, $3, $4, 0, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
+        );
+        let insert = insert.bind(id.as_str()).bind(run.as_str()).bind(row.subject.as_str()).bind(row.status.as_str());
+        let insert = insert.bind(is_open.then_some("pause")).bind(is_open).bind(row.created_at).bind(row.ended_at);
+        match tx.execute(insert.bind(row.body.as_str())).await? {
+            0 => Ok(false),
+            _ => tx.commit().await.map(|()| true),
+        }
+    }
+
+    /// False if it is there already, or if its target has had such a deed.
+    pub async fn add_past_deed(&self, past: &PastDeed) -> Result<bool> {
+        let (kind, about) = (name_of(&past.deed)?, past.post.as_ref().or(past.target.as_ref()));
+        let id = format!("{}{}/{kind}/{}", PastRun::SOURCE, past.provider, about.map_or("", String::as_str));
+        let insert = query(
+            "INSERT INTO deeds (id, provider, kind, target, quoted, body, stage, has_run, token, day, created_at, sent_at, post)
+             VALUES ($1, $2, $3, $4, $5, $6, 'done', 0, $1, $7, $8, $8, $9) ON CONFLICT DO NOTHING",
+        );
+        let insert = insert.bind(id).bind(past.provider).bind(kind).bind(past.target.clone()).bind(past.quoted.clone());
+        let insert = insert.bind(past.text.as_str()).bind(past.day.as_str()).bind(past.done_at).bind(past.post.clone());
+        Ok(self.db.write(Durability::Written, insert).await? == 1)
+    }
+}
+
+async fn insert_past(tx: &mut Tx, run: &PastRun) -> Result<Option<RunId>> {
+    let Accepted::New(id) = insert_run(tx, &run.new, None, None).await? else { return Ok(None) };
+    for (key, step) in &run.steps {
+        insert_step(tx, &id, key, step).await?;
+    }
+    let end = query("UPDATE runs SET status = $2, created_at = $3, finished_at = $4, result = $5 WHERE id = $1");
+    let end =
+        end.bind(id.as_str()).bind(run.status.name()).bind(run.began_at).bind(run.ended_at).bind(run.result.clone());
+    let date_steps =
+        query("UPDATE steps SET created_at = CASE step_key WHEN 'said' THEN $2 ELSE $3 END WHERE run = $1");
+    tx.execute_all(vec![end, date_steps.bind(id.as_str()).bind(run.began_at).bind(run.ended_at)]).await?;
+    let Some(usage) = &run.usage else { return Ok(Some(id)) };
+    for statement in [
+        "INSERT INTO calls (run, seq, day, person, model, work, input_tokens, output_tokens, cache_read, micros, estimated, created_at)
+         SELECT id, 1, $3, person, $4, kind, $5, $6, $7, $8, 0, created_at FROM runs WHERE id = $1",
+        "INSERT INTO usage_totals AS t SELECT $3, person, $4, kind, $2, $5, $6, $7, $8, 0 FROM runs WHERE id = $1
+         ON CONFLICT (day, person, model, work) DO UPDATE SET calls = t.calls + $2, input_tokens = t.input_tokens + $5,
+             output_tokens = t.output_tokens + $6, cache_read = t.cache_read + $7, micros = t.micros + $8",
+    ] {
+        let add = query(statement).bind(id.as_str()).bind(usage.calls).bind(usage.day.as_str()).bind(usage.model.as_str());
+        tx.execute(add.bind(usage.input_tokens).bind(usage.output_tokens).bind(usage.cached_tokens).bind(usage.micros)).await?;
+    }
+    Ok(Some(id))
+}
