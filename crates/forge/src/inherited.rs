@@ -63,10 +63,7 @@ impl Tasks {
             counts: Counts { revisions: old.revisions, ..Counts::default() },
             environment: old.environment,
             setup: old.setup,
-            news: ending
-                .is_none()
-                .then(|| [LOST_EDITS.into()].into_iter().chain(comments).collect())
-                .unwrap_or_default(),
+            news: [LOST_EDITS.into()].into_iter().chain(comments).filter(|_| ending.is_none()).collect(),
             summary: old.summary,
             timeline: vec![(old.began_at, format!("coding_agent: {}", old.uuid))],
             ..Progress::default()

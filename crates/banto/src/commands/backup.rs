@@ -56,7 +56,7 @@ pub async fn back_up(config: &Config, store: &Store, options: Backup) -> Result<
     let is_wanted = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_left_out = left_out.contains(&&*name) || name.starts_with(SET_ASIDE) || name.ends_with(".tar.gz");
-        !(entry.depth() == 0 && is_left_out) && !name.starts_with(Home::SCRATCH) && entry.path() != path
+        !((entry.depth() == 0 && is_left_out) || name.starts_with(Home::SCRATCH) || entry.path() == path)
     };
     let (tops, mut unread) = (config.home.0.read_dir()?.collect::<io::Result<Vec<_>>>()?, 0);
     for entry in tops.iter().flat_map(|top| WalkDir::new(top.path()).into_iter().filter_entry(is_wanted)) {

@@ -46,7 +46,9 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
         }
     }
     haul.tasks.sort_by_key(|task| task.began_at);
-    haul.files.extend(base.is_dir().then(|| folder.tree(&base, "contexts", |_| true)).unwrap_or_default());
+    if base.is_dir() {
+        haul.files.extend(folder.tree(&base, "contexts", |_| true));
+    }
 
     haul.report.count("tasks", haul.tasks.len());
     for task in haul.tasks.iter().filter(|task| task.standing == Standing::Paused) {
