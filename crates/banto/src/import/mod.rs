@@ -39,7 +39,7 @@ impl Program {
     /// Whether the folder is where the program keeps its data.
     fn keeps_data_in(self, folder: &Path) -> bool {
         let signs: &[&str] = match self {
-            Self::Karakuri => &["diary.db", "state/chat-state.json", "sns-activity.db"],
+            Self::Karakuri => &["diary.db", "state/chat-state.json", "sns-activity.db", "memory/diary"],
             Self::Xangi => &["schedules.json", "sessions.json", ".xangi", "workspace/.xangi"],
             Self::CodingAgent => {
                 &["users.db", "data/users.db", "contexts/completed", "contexts/paused", "contexts/running"]

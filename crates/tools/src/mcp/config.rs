@@ -46,9 +46,10 @@ impl ServerConfig {
     /// `label` is its index in a list, or its name in a map.
     fn read(settings: &mut Settings, item: &Key, label: String) -> Result<Self, &'static str> {
         let named = [settings.optional(item.child("mcp_server_name")), settings.optional(item.child("name"))];
-        // coding_agent gave tasks every server. A forge's own holds a token, and could write with it.
-        let is_for_tasks =
-            named[0].as_ref().is_some_and(|name: &String| !["github", "gitlab", "gitea"].contains(&name.as_str()));
+        // coding_agent gave tasks every server. A forge's own holds a token, and could write with it. The last two would
+        // run commands and edit files outside the sandbox.
+        let kept_from_tasks = ["github", "gitlab", "gitea", "command-executor", "text-editor"];
+        let is_for_tasks = named[0].as_ref().is_some_and(|name: &String| !kept_from_tasks.contains(&name.as_str()));
         let serves_tasks = settings.get(item.child("tasks"), is_for_tasks);
         let name =
             named.into_iter().flatten().next().or(Some(label).filter(|label: &String| label.parse::<u64>().is_err()));

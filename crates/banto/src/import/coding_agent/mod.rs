@@ -70,6 +70,10 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
     if settings.leaf("task_source").is_none() {
         settings.assume(&[("TASK_SOURCE", "github")]);
     }
+    if settings.get("DEBUG").is_some_and(|is_on| is_on.eq_ignore_ascii_case("true")) {
+        settings.set("DEBUG", "");
+        settings.assume(&[("LOG_LEVEL", "debug")]);
+    }
     settings.assume(&[("BANTO_LANG", "ja"), ("AGENT_BACKEND", "native")]);
 
     let moved = move_secrets(settings);

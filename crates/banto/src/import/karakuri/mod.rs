@@ -22,7 +22,11 @@ const AS_IT_WAS: [(&str, &str); 6] = [
     ("QUIET_MODE", "true"),
     ("MEMORY_PUBLIC", "true"),
 ];
-const DIFFERENCES: [&str; 4] = [
+/// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many, which is two fifths.
+const CORE_TOKENS: u64 = 1200;
+const DIFFERENCES: [&str; 6] = [
+    "Only conversations go into the diary, and not karakuri-world's turns or jobs. Maintenance leaves the imported core memory as it is.",
+    "Notifications are answered in each provider's own rounds. A cron job can post and read posts, but cannot list notifications.",
     "Mentions are answered too, and so are DMs from admins and from those whom you pair. Other bots are not, but for karakuri-world's.",
     "All imported memory is shared with everyone. What banto learns in a DM or a private channel stays there.",
     "Budgets are on: see DAILY_TOKEN_BUDGET, and SNS_DAILY_POSTS for social accounts.",
@@ -66,6 +70,16 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
         settings.set(name, &value);
     }
     settings.assume(&AS_IT_WAS);
+    // It sent all of its core memory with each message.
+    let core = banto_core::text::tokens(&folder.text(&data.join(CORE_MEMORY)).unwrap_or_default());
+    if core > CORE_TOKENS {
+        let room = core * 5 / 2;
+        settings.assume(&[("MEMORY_PROMPT_TOKENS", &room.to_string())]);
+        haul.report.differs(format!(
+            "Core memory has about {core} tokens, so MEMORY_PROMPT_TOKENS is raised. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",
+            room * 4
+        ));
+    }
     haul.report.differences.extend(DIFFERENCES.map(String::from));
     Ok(haul)
 }
@@ -100,6 +114,7 @@ fn person(id: &str) -> PersonId {
 
 fn people(folder: &Folder, data: &Path, haul: &mut Haul) {
     let Some(database) = folder.database(&data.join("users.db")) else { return };
+    let mut profiles = 0;
     for (number, row) in (1..).zip(database.rows("users")) {
         let Some(id) = text(&row["user_id"]).map(person) else {
             database.skip(format!("user {number} has no id"));
@@ -107,14 +122,12 @@ fn people(folder: &Folder, data: &Path, haul: &mut Haul) {
         };
         let day = haul.settings.day_of(time(&row["updated_at"]).unwrap_or_default());
         // The name stayed whatever the platform showed later, so it is also the one that they want to be called.
-        for (kind, column) in [(Kind::Name, "display_name"), (Kind::Fact, "profile")] {
-            haul.records.extend(text(&row[column]).map(|text| Record {
-                about: Some(id.clone()),
-                kind,
-                day,
-                text: text.into(),
-            }));
-        }
+        let name = text(&row["display_name"]).map(|name| (Kind::Name, name));
+        // Prompts have room for several short facts, but would cut one long one.
+        let facts = text(&row["profile"]).into_iter().flat_map(str::lines).map(|line| (Kind::Fact, line));
+        let record = |(kind, text): (Kind, &str)| Record { about: Some(id.clone()), kind, day, text: text.into() };
+        haul.records.extend(name.into_iter().chain(facts).map(record));
+        profiles += usize::from(text(&row["profile"]).is_some());
         haul.people.push((id, text(&row["display_name"]).unwrap_or_default().into()));
     }
     for (number, row) in (1..).zip(database.rows("user_aliases")) {
@@ -129,7 +142,7 @@ fn people(folder: &Folder, data: &Path, haul: &mut Haul) {
     let is_alias = |record: &Record| haul.links.iter().any(|(alias, ..)| record.about.as_ref() == Some(alias));
     haul.records.retain(|record| record.kind != Kind::Name || !is_alias(record));
     haul.report.count("people's accounts", haul.people.len());
-    haul.report.count("profiles", haul.records.iter().filter(|record| record.kind == Kind::Fact).count());
+    haul.report.count("profiles", profiles);
     haul.report.count("links between accounts", haul.links.len());
 }
 

@@ -22,6 +22,9 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
     match PROVIDERS.into_iter().find(|provider| named.trim().eq_ignore_ascii_case(provider)) {
         Some(provider) => activities(folder, &legacy, provider, haul),
         None if !legacy.exists() => {}
+        None if named.trim().eq_ignore_ascii_case("skip") => {
+            folder.skip(&legacy, format!("{VARIABLE} says to skip it"))
+        }
         None => {
             folder.skip(&legacy, format!("to bring it over, set {VARIABLE} to mastodon, x or elyth, and import again"))
         }

@@ -27,9 +27,15 @@ const ON_UNLESS_FALSE: [&str; 10] = [
     "INJECT_CHANNEL_TOPIC",
     "INJECT_TIMESTAMP",
 ];
-const DIFFERENCES: [&str; 4] = [
+/// What it did with nothing set. It posted wherever it was told to, and always wrote transcripts.
+const AS_IT_WAS: [(&str, &str); 4] =
+    [("AGENT_BACKEND", "claude-code"), ("BANTO_LANG", "ja"), ("ALLOWED_CHANNEL_IDS", "*"), ("LOG_TRANSCRIPTS", "true")];
+const DIFFERENCES: [&str; 7] = [
+    "A one-off `!schedule` is a reminder, which is posted as it is. With `--task`, the model carries it out.",
+    "TIMEOUT_MS limits a CLI's silence, and CLI_DEADLINE_MS its whole turn.",
+    "On Slack each thread is a conversation of its own, unless SLACK_REPLY_IN_THREAD=false.",
     "A draft shows the model's reasoning too, unless DISCORD_SHOW_THINKING or SLACK_SHOW_THINKING is false.",
-    "The CLI's commands run in its sandbox, and risky ones ask you in the chat, unless SKIP_PERMISSIONS=true.",
+    "The CLI's own commands ask you in the chat, unless SKIP_PERMISSIONS=true. It also gets a sandboxed `exec`, which has no login for gh.",
     "banto keeps a memory of its own, which takes one more call to the engine after you pause. POST_RESPONSE_ENABLED=false turns that off.",
     "Budgets are on: see DAILY_TOKEN_BUDGET.",
 ];
@@ -63,7 +69,7 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
             haul.report.differs(format!("{name} is now spelled {usual}, which is how xangi took it."));
         }
     }
-    haul.settings.assume(&[("AGENT_BACKEND", "claude-code"), ("BANTO_LANG", "ja")]);
+    haul.settings.assume(&AS_IT_WAS);
     let zone = haul.settings.get("TZ").unwrap_or(schedules::ZONE).to_owned();
     haul.settings.set("TZ", "");
     haul.settings.assume(&[("TIMEZONE", &zone)]);

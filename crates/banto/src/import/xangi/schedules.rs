@@ -20,7 +20,7 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
     // With nobody to ask, the CLI could do no more than read.
     let more: &[&str] =
         if haul.settings.get("SKIP_PERMISSIONS") == Some("true") { &["text_editor", "exec"] } else { &[] };
-    let tools = Vec::from_iter([Duty::DEFAULT_TOOLS, "read"].iter().chain(more).map(ToString::to_string));
+    let tools = Vec::from_iter([Duty::DEFAULT_TOOLS, "read", "sendFile"].iter().chain(more).map(ToString::to_string));
     for (number, entry) in (1..).zip(items(&folder.json(&path).unwrap_or_default())) {
         match job(entry, &tools) {
             Ok(job) => haul.jobs.push(job),
@@ -38,7 +38,9 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
     }
     if !haul.jobs.is_empty() {
         let tools = tools.join(", ");
-        haul.report.differs(format!("A job runs in a conversation of its own, with banto's tools ({tools}) and not the CLI's. It may post elsewhere only in ALLOWED_CHANNEL_IDS."));
+        haul.report.differs(format!(
+            "A job runs in a conversation of its own, with banto's tools ({tools}) and not the CLI's."
+        ));
     }
 }
 

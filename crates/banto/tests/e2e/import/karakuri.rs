@@ -146,3 +146,16 @@ async fn older_files_come_over_and_what_is_damaged_is_named() {
     assert_has(&old.import(&banto).await, &["7 social actions"]);
     assert_eq!(banto.sql(&["SELECT value FROM state WHERE name = 'sns/mastodon/cursor'"]), ["48213"]);
 }
+
+#[tokio::test]
+async fn a_long_core_memory_still_reaches_the_model() {
+    let model = FakeModel::echo();
+    let banto = banto_on(&model);
+    let old = Installation::of("karakuri", &banto);
+    let paragraphs = Vec::from_iter((0..200).map(|number| format!("棚の{number}番には古い懐中時計がしまってある。")));
+    old.edit("data/memory/core/memory.md", |_| paragraphs.join("\n\n"));
+    old.edit(".env", |text| text.replace("TOKEN_BUDGET=8000", ""));
+    assert_has(&old.import(&banto).await, &["MEMORY_PROMPT_TOKENS is raised"]);
+    banto.ask("Hi").await.ok();
+    assert!(paragraphs.iter().all(|paragraph| model.last().raw.contains(paragraph)));
+}

@@ -68,6 +68,7 @@ async fn everything_in_the_sample_comes_over() {
     assert_has(&runs.to_string(), &["\"ミニトマトの種をまいたよ。記録して\"", "discord:1300000000000000001"]);
     assert_eq!(banto.json(&["usage", "--days", "20000"]).await["total"]["output_tokens"], 700);
     assert_eq!(banto.sql(&["SELECT COUNT(*) FROM outbox"]), ["0"]);
+    assert_has(&banto.read(".env"), &["\nALLOWED_CHANNEL_IDS=*\n", "\nLOG_TRANSCRIPTS=true\n"]);
 }
 
 #[tokio::test]

@@ -225,7 +225,7 @@ async fn mcp_servers_serve_a_task_only_if_the_config_says_so() {
     };
     let scene = Scene::new(Kind::GitHub, answer).await;
     let command = json!(["BANTO_TEST_NODE", "BANTO_TEST_MCP"].map(|name| std::env::var(name).unwrap()));
-    let servers = json!([{"mcp_server_name": "docs", "command": command}, {"name": "mail", "command": command}, {"mcp_server_name": "github", "command": command}]);
+    let servers = json!([{"mcp_server_name": "docs", "command": command}, {"name": "mail", "command": command}, {"mcp_server_name": "github", "command": command}, {"mcp_server_name": "text-editor", "command": command}]);
     scene.banto.write("config.yaml", format!("mcp_servers: {servers}\n"));
     scene.run().await.ok();
     let last = scene.model.last();

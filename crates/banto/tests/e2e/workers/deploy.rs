@@ -13,8 +13,8 @@ fn compose(files: &[&str], edit: impl Fn(String) -> String) -> Result<Value, Str
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy")).unwrap().map(Result::unwrap) {
         let _ = fs::copy(file.path(), folder.path().join(file.file_name()));
     }
-    fs::write(folder.path().join(".env"), edit(fs::read_to_string(folder.path().join("env.example")).unwrap()))
-        .unwrap();
+    let example = fs::read_to_string(folder.path().join("env.example")).unwrap();
+    fs::write(folder.path().join(".env"), edit(example.replace("ID=\n", "ID=1000\n"))).unwrap();
     let mut command = Command::new(std::env::var("BANTO_TEST_COMPOSE").unwrap());
     command.env_clear().env("HOME", folder.path()).current_dir(folder.path());
     let output = command
@@ -40,7 +40,7 @@ async fn settings_of(service: &Value) -> String {
 #[tokio::test]
 #[ignore = "needs Docker Compose at BANTO_TEST_COMPOSE"]
 async fn compose_files_are_valid_and_give_banto_settings_that_it_takes() {
-    assert_has(&compose(&["compose.yaml"], |env| env.replace("UID=1000", "")).unwrap_err(), &["id -u"]);
+    assert_has(&compose(&["compose.yaml"], |env| env.replace("UID=1000", "UID=")).unwrap_err(), &["id -u"]);
     let alone = &compose(&["compose.yaml", "compose.sandbox.yaml"], |env| env).unwrap()["services"]["banto"];
     assert_eq!((&alone["user"], &alone["ports"][0]["host_ip"]), (&json!("1000:1000"), &json!("127.0.0.1")));
     assert!(!settings_of(alone).await.contains("postgresql://"));
