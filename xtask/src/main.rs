@@ -2,6 +2,7 @@
 
 mod bench;
 mod built_in;
+mod compare;
 mod console;
 mod engines;
 mod memory;
@@ -27,10 +28,12 @@ async fn main() -> Result<()> {
         ["bench", "console"] => console::run(Path::new(&build_release(&[])?)).await,
         ["bench", "workers"] => workers::run(Path::new(&build_release(&[])?)).await,
         ["bench", "built-in"] => built_in::run(Path::new(&build_release(&[])?)).await,
+        ["compare"] => compare::without_network(&build_release(&[])?),
+        ["compare", "inside", binary] => compare::run(Path::new(binary)).await,
         ["chaos"] => workers::chaos(Path::new(&build_release(&[])?)).await,
         ["order"] => order::run(Path::new(&build_release(&["--", "-Cstrip=none"])?)).await,
         _ => bail!(
-            "usage: cargo xtask bench [schedule|engines|tasks|console|workers|built-in], cargo xtask chaos, or cargo xtask order"
+            "usage: cargo xtask bench [schedule|engines|tasks|console|workers|built-in], cargo xtask compare, cargo xtask chaos, or cargo xtask order"
         ),
     }
 }

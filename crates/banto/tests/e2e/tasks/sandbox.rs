@@ -220,7 +220,8 @@ async fn mcp_servers_serve_a_task_only_if_the_config_says_so() {
         true => coder(seen)
             .and_call("docs_echo", json!({"message": "hi"}))
             .and_call("mail_echo", json!({"message": "hi"}))
-            .and_call("github_echo", json!({})),
+            .and_call("github_echo", json!({}))
+            .and_call("text-editor_echo", json!({})),
         false => coder(seen),
     };
     let scene = Scene::new(Kind::GitHub, answer).await;
@@ -230,4 +231,5 @@ async fn mcp_servers_serve_a_task_only_if_the_config_says_so() {
     scene.run().await.ok();
     let last = scene.model.last();
     assert_has(&last.results()[1..].join("\n"), &["Echo: hi", "no tool named mail_echo", "no tool named github_echo"]);
+    assert_has(&last.results().join("\n"), &["no tool named text-editor_echo"]);
 }
