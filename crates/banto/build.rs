@@ -1,6 +1,7 @@
 //! Keeps a release build's idle memory low, most of which is the binary itself. The linker puts the functions that banto runs
 //! every day side by side, since the kernel maps a program in large pieces. `cargo xtask order` writes the list.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -14,7 +15,11 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let list = fs::read_to_string(LIST)?;
-    let sections = String::from_iter(list.lines().map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
+    // A name ends in `17h`, a hash and `E`. The hash changes with the compiler and the dependencies, so after the very functions
+    // come all that have their names. Those are several times as large, since each use of a generic one has the same.
+    let stem = |name: &str| Some(format!("{}17h*", name.rsplit_once("17h").filter(|(_, hash)| hash.len() == 17)?.0));
+    let names = list.lines().map(String::from).chain(BTreeSet::from_iter(list.lines().filter_map(stem)));
+    let sections = String::from_iter(names.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
     let folder = PathBuf::from(variable("OUT_DIR"));
     let script = folder.join("order.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;

@@ -77,9 +77,7 @@ fn functions(trace: &str, binary: &str) -> Vec<String> {
         if let Some(name) =
             line.strip_prefix("fn=").filter(is_plain).filter(|name| is_bantos && !name.starts_with("0x"))
         {
-            // A name ends in `17h`, a hash of 16 digits that changes from build to build, and `E`.
-            let parts = name.rsplit_once("17h").filter(|(_, hash)| hash.as_bytes().get(16) == Some(&b'E'));
-            names.push(parts.map_or(name.into(), |(path, _)| format!("{path}17h*")));
+            names.push(name.into());
         }
     }
     names
