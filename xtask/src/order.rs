@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use banto_testkit::chat::{FakeChat, Kind, Who};
-use banto_testkit::{Banto, FakeModel, Proxy, Wire};
+use banto_testkit::{Answer, Banto, FakeModel, Proxy, Wire};
 
 use crate::bench::fill_context;
 
@@ -50,6 +50,18 @@ async fn use_for_a_while(binary: &Path) {
         tokio::time::sleep(Duration::from_secs(3)).await;
         daemon.stop().await;
     }
+    // Long enough for SQLite to fold its log in, and for the evaluator to run, with the zone from the system's files.
+    let evaluator =
+        FakeModel::start(|seen| Answer::text(if seen.is_for_evaluation() { "{}" } else { "Noted." })).evaluating();
+    let banto = Banto::new(binary).on(&evaluator, Wire::Chat).without("TZ");
+    let daemon = banto.serve().await;
+    for round in 0.. {
+        fill_context(&daemon, "c").await;
+        if round >= 20 && evaluator.seen().iter().filter(|seen| seen.is_for_evaluation()).count() >= 2 {
+            break;
+        }
+    }
+    daemon.stop().await;
     for kind in [Kind::Discord, Kind::Slack] {
         let chat = FakeChat::start(kind);
         chat.state().public_origin = "https://chat.test".into();
