@@ -65,7 +65,9 @@ impl Pruner {
 
     /// Returns how many of each thing were deleted.
     pub async fn prune(&self) -> Result<[(&'static str, u64); 4], StoreError> {
-        let (Self { retention, store, .. }, now) = (self, self.store.now().await?);
+        // Rows go by the database's clock and files by this machine's, and neither may make the other's look older.
+        let now = self.store.now().await?.min(jiff::Timestamp::now().as_millisecond());
+        let Self { retention, store, .. } = self;
         let before =
             |days: Option<u64>| days.map_or(0, |days| (now - days.min(100_000) as i64 * DAY.as_millis() as i64).max(0));
         let shared = store.prune_attachments(before(retention.attachments)).await?;
