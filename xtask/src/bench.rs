@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use banto_testkit::chat::{FakeChat, Kind, Who};
 use banto_testkit::{Answer, Banto, Daemon, FakeModel, Gate, Proxy, Wire};
 use futures_util::future::join_all;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 const SAMPLES: usize = 31;
 /// Ten turns make a context of 20 short messages.
@@ -204,7 +204,11 @@ async fn idle_mib(daemon: &Daemon) -> Result<f64> {
 }
 
 pub fn memory_mib(daemon: &Daemon, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process.pid().as_raw_nonzero()))?;
+    process_mib(daemon.process.pid(), field)
+}
+
+pub fn process_mib(id: Pid, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", id.as_raw_nonzero()))?;
     let kib = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
     Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
 }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::bench::median_ms;
+use crate::bench::{median_ms, process_mib};
 use agents::{Agent, Make, PEERS, TOKEN};
 use model::{HELD, Model, REPLY};
 
@@ -111,7 +111,7 @@ impl Subject {
             starts.extend((sample > 0).then(|| started.elapsed()));
         }
         sleep(QUIET).await;
-        let idle: f64 = self.processes().into_iter().filter_map(resident_mib).sum();
+        let idle: f64 = self.processes().into_iter().flat_map(|id| process_mib(id, "VmRSS")).sum();
         for turn in 0..CONTEXT_TURNS + TURNS {
             let started = Instant::now();
             self.ask("long", &format!("This is short message number {turn}.")).await?;
@@ -212,10 +212,4 @@ impl Subject {
             fs::read_to_string(self.home.path().join("output")).unwrap_or_default()
         )
     }
-}
-
-fn resident_mib(id: Pid) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", id.as_raw_nonzero())).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    Some(kib.parse::<f64>().ok()? / 1024.0)
 }
