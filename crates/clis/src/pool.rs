@@ -1,9 +1,10 @@
 //! At most one process for each conversation, and so many in all. One that is at work or waiting is never evicted.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use banto_core::lock;
 use banto_core::{Halt, Notice, Run, RunId, notice};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -164,8 +165,4 @@ impl Drop for Lease {
         self.key.iter().for_each(|key| drop(lock(&self.pool.slots).remove(key)));
         self.pool.changed.notify_waiters();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
