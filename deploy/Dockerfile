@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile [--target clis] .
+# Build from the repository's root: docker build -f deploy/Dockerfile [--target docker|clis] .
 
 FROM docker.io/library/rust:1.95-bookworm AS toolchain
 WORKDIR /source
@@ -28,15 +28,25 @@ HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["banto", "healt
 ENTRYPOINT ["tini", "--", "banto"]
 CMD ["serve"]
 
+# With Docker's client, for compose.docker.yaml.
+FROM system AS docker
+COPY --from=docker.io/library/docker:29-cli /usr/local/bin/docker /usr/local/bin/docker
+COPY --from=docker.io/library/docker:29-cli /usr/local/libexec/docker/cli-plugins/docker-buildx /usr/local/libexec/docker/cli-plugins/
+COPY --from=build /banto /usr/local/bin/banto
+USER banto
+VOLUME ["/data"]
+
 # Logins and the git config are all below /home/banto.
 FROM system AS clis
 COPY --from=docker.io/library/node:24-bookworm-slim /usr/local /usr/local
-RUN apt-get update && apt-get install --yes --no-install-recommends curl gh procps python3 python3-venv ripgrep \
+COPY --from=ghcr.io/astral-sh/uv:0.9 /uv /uvx /usr/local/bin/
+COPY --from=docker /usr/local/bin/docker /usr/local/bin/docker
+COPY --from=docker /usr/local/libexec/docker /usr/local/libexec/docker
+RUN apt-get update && apt-get install --yes --no-install-recommends curl gh procps ripgrep \
     && rm -rf /var/lib/apt/lists/* \
-    && python3 -m venv /usr/local/lib/uv && /usr/local/lib/uv/bin/pip install --no-cache-dir uv \
-    && ln --symbolic /usr/local/lib/uv/bin/uv /usr/local/lib/uv/bin/uvx /usr/local/bin \
+    && HOME=/root UV_PYTHON_INSTALL_DIR=/opt/python UV_PYTHON_BIN_DIR=/usr/local/bin uv python install --default 3.12 \
     && HOME=/root npm install --global @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
-    && rm -rf /root/.npm
+    && rm -rf /root/.npm /root/.cache
 COPY --from=build /banto /usr/local/bin/banto
 USER banto
 VOLUME ["/data", "/home/banto"]

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use banto_core::crypto::sha256;
 use banto_core::{PersonId, Role, Secret, notice, unique_id};
 use banto_store::{Credential, CredentialKind, Login, User};
-use ring::digest::{SHA256, digest};
 
 use crate::users::{checked_name, checked_username};
-use crate::{Accounts, Denied, Result, hex, random_secret};
+use crate::{Accounts, Denied, Result, random_secret};
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
 const LINK_LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -21,16 +21,11 @@ pub struct Signed {
     pub credential: Credential,
 }
 
-/// What a secret is stored as. The secrets are random, so a fast hash will do.
-pub fn fingerprint(secret: &str) -> String {
-    hex(digest(&SHA256, secret.as_bytes()).as_ref())
-}
-
 impl Accounts {
     /// `None` unless it is of this kind and in force, and its user may still get in.
     pub async fn identify(&self, secret: &str, kind: CredentialKind) -> Result<Option<Signed>> {
         let store = &self.parts.store;
-        let Some(credential) = store.credential(&fingerprint(secret), kind).await? else { return Ok(None) };
+        let Some(credential) = store.credential(&sha256(secret), kind).await? else { return Ok(None) };
         let Some(user) = store.user_for(&credential.person).await?.filter(|user| user.role() != Role::Guest) else {
             return Ok(None);
         };
@@ -76,7 +71,7 @@ impl Accounts {
                 "このリンクは使用済みか期限切れです。管理者に頼むか、`banto users link` で作り直してください。"
             ))
         };
-        let link = store.credential(&fingerprint(secret), CredentialKind::Link).await?.ok_or_else(spent)?;
+        let link = store.credential(&sha256(secret), CredentialKind::Link).await?.ok_or_else(spent)?;
         let user = store.user_for(&link.person).await?;
         let username = user.as_ref().map_or_else(|| checked_username(username), |user| Ok(user.username.clone()))?;
         if user.is_none() && store.user_named(&username).await?.is_some() {
@@ -107,7 +102,7 @@ impl Accounts {
         };
         let secret = random_secret().map_err(Denied::Unavailable)?;
         let new = Credential { id: unique_id(), kind, person: person.clone(), label: label.into(), created_at: 0 };
-        self.parts.store.add_credential(&fingerprint(secret.expose()), &new, life, kept as i64).await?;
+        self.parts.store.add_credential(&sha256(secret.expose()), &new, life, kept as i64).await?;
         Ok(secret)
     }
 }

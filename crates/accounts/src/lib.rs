@@ -15,6 +15,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use banto_core::crypto::{hex, random};
 use banto_core::{Notice, PersonId, Secret, lock, notice};
 use banto_models::ModelsConfig;
 use banto_net::{Client, Fetcher, NetConfig};
@@ -22,7 +23,7 @@ use banto_store::{Clash, Store, StoreError, User};
 use tokio::sync::Semaphore;
 
 pub use config::AccountsConfig;
-pub use credentials::{SESSION_LIFE, Signed, fingerprint};
+pub use credentials::{SESSION_LIFE, Signed};
 pub use inherited::open_old_key;
 pub use personal::{OwnSettings, Personal};
 pub use users::{NewUser, UserChange};
@@ -115,20 +116,9 @@ impl From<Clash> for Denied {
 
 /// 256 bits, in hexadecimal.
 pub fn random_secret() -> std::result::Result<Secret, Notice> {
-    Ok(Secret::new(hex(&random::<32>()?)))
+    Ok(Secret::new(hex(&random::<32>().ok_or_else(no_randomness)?)))
 }
 
-fn random<const N: usize>() -> std::result::Result<[u8; N], Notice> {
-    let mut bytes = [0; N];
-    let filled = ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes);
-    filled.map(|()| bytes).map_err(|_| notice!("The system gave no random numbers.", "乱数を取得できませんでした。"))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Unix milliseconds.
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
+fn no_randomness() -> Notice {
+    notice!("The system gave no random numbers.", "乱数を取得できませんでした。")
 }

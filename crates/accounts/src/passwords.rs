@@ -1,9 +1,10 @@
 //! Local passwords: what makes one good enough, and bcrypt, which coding_agent's stored hashes use too.
 
+use banto_core::crypto::random;
 use banto_core::{Notice, notice};
 
 use crate::config::PasswordRules;
-use crate::{Accounts, Denied, Result, random};
+use crate::{Accounts, Denied, Result, no_randomness};
 
 /// bcrypt reads no further.
 pub(crate) const MAX_PASSWORD_BYTES: usize = 72;
@@ -57,8 +58,11 @@ impl Accounts {
     /// Refuses one that breaks the rules.
     pub(crate) async fn hash(&self, password: &str) -> Result<String> {
         self.config.passwords.check(password).map_err(Denied::Wrong)?;
-        let (password, cost, salt) =
-            (password.to_owned(), self.config.passwords.cost, random().map_err(Denied::Unavailable)?);
+        let (password, cost, salt) = (
+            password.to_owned(),
+            self.config.passwords.cost,
+            random().ok_or_else(no_randomness).map_err(Denied::Unavailable)?,
+        );
         let hashed = self.slowly(move || bcrypt::hash_with_salt(password, cost, salt)).await?;
         hashed.map(|hash| hash.to_string()).map_err(|error| Denied::Unavailable(Notice::plain(error)))
     }

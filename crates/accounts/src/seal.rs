@@ -2,34 +2,23 @@
 
 use std::io::{ErrorKind, Write};
 
-use banto_core::{Finding, Notice, PersonId, Secret, notice, text};
+use banto_core::{Finding, Notice, PersonId, Secret, crypto, notice, text};
 use banto_store::User;
 use banto_store::files::{private_file, replace_private};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::hkdf::{HKDF_SHA256, Salt};
 
-use crate::{Accounts, Denied, Result, random, random_secret};
+use crate::{Accounts, Denied, Result, no_randomness, random_secret};
 
-/// After it, in base64: the nonce, the ciphertext and the tag.
-const FORMAT: &str = "v1:";
 /// Workers that share a database keep a word under this name, sealed with the key that they are all to have.
 const CHECK: &str = "encryption.check";
 
 impl Accounts {
-    /// It opens only for the same person, so a sealed key cannot be moved to another user's row.
     pub(crate) fn seal(&self, person: &PersonId, secret: &Secret) -> std::result::Result<String, Notice> {
         if self.keys()?.is_empty() {
             self.refuse_own_key()?;
             self.make_key_file()?;
         }
-        let (nonce, mut bytes) = (random::<NONCE_LEN>()?, secret.expose().as_bytes().to_vec());
-        let sealed = self.keys()?.first().and_then(cipher).and_then(|key| {
-            key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(person.as_str()), &mut bytes)
-                .ok()
-        });
-        sealed.ok_or_else(|| self.unusable("it is empty"))?;
-        Ok(format!("{FORMAT}{}", BASE64_STANDARD.encode([&nonce[..], &bytes].concat())))
+        let key = self.keys()?.into_iter().next().ok_or_else(|| self.unusable("it is empty"))?;
+        crypto::seal(&key, person.as_str(), secret).ok_or_else(no_randomness)
     }
 
     /// `None` if the user has no key.
@@ -126,7 +115,9 @@ impl Accounts {
     }
 
     fn open(&self, person: &PersonId, sealed: &str) -> std::result::Result<Option<Secret>, Notice> {
-        Ok(self.keys()?.iter().chain(&self.config.old_encryption_key).find_map(|key| open(key, person, sealed)))
+        let keys = self.keys()?;
+        let open = |key| crypto::open(key, person.as_str(), sealed);
+        Ok(keys.iter().chain(&self.config.old_encryption_key).find_map(open))
     }
 
     /// A key that one worker made up would be in its home alone.
@@ -164,33 +155,5 @@ impl Accounts {
     fn unusable(&self, why: impl std::fmt::Display) -> Notice {
         let path = self.parts.key_file.display();
         notice!("{path} cannot be used: {why}.", "{path} を使えません: {why}。")
-    }
-}
-
-fn cipher(key: &Secret) -> Option<LessSafeKey> {
-    let extracted = Salt::new(HKDF_SHA256, b"banto").extract(key.expose().as_bytes());
-    Some(LessSafeKey::new(UnboundKey::from(extracted.expand(&[b"model keys"], &AES_256_GCM).ok()?)))
-}
-
-fn open(key: &Secret, person: &PersonId, sealed: &str) -> Option<Secret> {
-    let mut bytes = BASE64_STANDARD.decode(sealed.strip_prefix(FORMAT)?).ok()?;
-    let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-    let plain =
-        cipher(key)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(person.as_str()), rest).ok()?;
-    Some(Secret::new(std::str::from_utf8(plain).ok()?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The value was made with Python's `cryptography`, so it also pins the stored format.
-    #[test]
-    fn a_sealed_key_opens_only_with_its_key_and_for_its_person() {
-        let sealed = "v1:AAECAwQFBgcICQoLpF2o9v1izdAln365Ox1umnripiPy9hTB4Lw=";
-        let open = |key, person| open(&Secret::new(key), &PersonId::new(person), sealed);
-        assert_eq!(open("sixteen-or-more-characters", "console:alice"), Some(Secret::new("sk-made-up")));
-        assert_eq!(open("sixteen-or-more-characters", "console:bob"), None);
-        assert_eq!(open("sixteen-or-more-characterz", "console:alice"), None);
     }
 }

@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use banto_core::{Secret, notice};
+use banto_core::crypto::sha256;
+use banto_core::{Secret, notice, now_ms};
 use banto_store::{AttemptLimits, CredentialKind, Login, User, Vouched};
 
 use crate::directory::{Directory, Entry};
 use crate::users::checked_username;
-use crate::{Accounts, Denied, Result, Signed, fingerprint, now};
+use crate::{Accounts, Denied, Result, Signed};
 
 const ATTEMPTS: AttemptLimits =
     AttemptLimits { window: Duration::from_secs(15 * 60), for_name_at_address: 5, for_name_or_address: 50 };
@@ -40,7 +41,7 @@ impl Accounts {
         if matches!(user.login, Login::Password { .. }) && stored.login != user.login {
             return Err(refused());
         }
-        store.forget_attempts(&fingerprint(&name), Some(&network(from))).await?;
+        store.forget_attempts(&sha256(&name), Some(&network(from))).await?;
         tracing::info!("{} signed in from {from}", user.person);
         Ok(session)
     }
@@ -57,7 +58,7 @@ impl Accounts {
         if !self.verify(current, hash.as_deref()).await? {
             return Err(Denied::Wrong(notice!("The current password is wrong.", "現在のパスワードが違います。")));
         }
-        self.parts.store.forget_attempts(&fingerprint(&signed.user.username), Some(&network(from))).await?;
+        self.parts.store.forget_attempts(&sha256(&signed.user.username), Some(&network(from))).await?;
         if new == current {
             return Err(Denied::Wrong(notice!("Choose another password.", "現在と違うパスワードにしてください。")));
         }
@@ -69,7 +70,7 @@ impl Accounts {
     pub(crate) async fn set_login(&self, user: &User, login: Login, kept: Option<&str>) -> Result<User> {
         let user = self.change(&user.person, |user| user.login = login).await?;
         self.parts.store.remove_credentials(&user.person, kept).await?;
-        self.parts.store.forget_attempts(&fingerprint(&user.username), None).await?;
+        self.parts.store.forget_attempts(&sha256(&user.username), None).await?;
         Ok(user)
     }
 
@@ -80,10 +81,10 @@ impl Accounts {
             (Login::Directory { .. }, None) => return Ok(None),
             (Login::Directory(vouched), Some(config)) => (vouched.checked_at, config),
         };
-        let (age, recheck) = (now() - checked_at, config.recheck.as_millis() as i64);
+        let (age, recheck) = (now_ms() - checked_at, config.recheck.as_millis() as i64);
         let is_excused = age < recheck + OUTAGE_PATIENCE_MS;
         // While it is away, only one request in each period waits for it.
-        if age < recheck || (is_excused && now() - *crate::lock(&self.directory_failed_at) < recheck) {
+        if age < recheck || (is_excused && now_ms() - *crate::lock(&self.directory_failed_at) < recheck) {
             return Ok(Some(user));
         }
         match async { Directory::open(config, &self.parts.net).await?.find_again(user.directory_name()).await }.await {
@@ -98,7 +99,7 @@ impl Accounts {
                 self.change(&user.person, shut_out).await.map(|_| None)
             }
             Err(why) => {
-                *crate::lock(&self.directory_failed_at) = now();
+                *crate::lock(&self.directory_failed_at) = now_ms();
                 let away = directory_away(&why);
                 if is_excused { Ok(Some(user)) } else { Err(away) }
             }
@@ -107,7 +108,7 @@ impl Accounts {
 
     async fn count_attempt(&self, name: &str, from: IpAddr) -> Result<()> {
         let minutes = ATTEMPTS.window.as_secs() / 60;
-        match self.parts.store.begin_attempt(&fingerprint(name), &network(from), ATTEMPTS).await? {
+        match self.parts.store.begin_attempt(&sha256(name), &network(from), ATTEMPTS).await? {
             true => Ok(()),
             false => Err(Denied::TooManyAttempts(notice!(
                 "Too many attempts have failed. Try again in {minutes} minutes.",
@@ -153,7 +154,7 @@ impl Accounts {
             user.display_name = entry.display_name.unwrap_or_else(|| user.username.clone());
             user.is_admin = entry.is_admin.unwrap_or(user.is_admin);
             let uid = Some(user.directory_name().to_owned()).filter(|uid| *uid != user.username);
-            user.login = Login::Directory(Vouched { checked_at: now(), entry: entry.id, uid, is_shut_out: false });
+            user.login = Login::Directory(Vouched { checked_at: now_ms(), entry: entry.id, uid, is_shut_out: false });
             user.email = entry.email;
         };
         let user = self.change(&user.person, refresh).await?;

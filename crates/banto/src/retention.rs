@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use banto_core::now_ms;
 use banto_core::settings::{Count, Limit, Settings, key};
 use banto_forge::Tasks;
 use banto_store::{Store, StoreError};
@@ -66,7 +67,7 @@ impl Pruner {
     /// Returns how many of each thing were deleted.
     pub async fn prune(&self) -> Result<[(&'static str, u64); 4], StoreError> {
         // Rows go by the database's clock and files by this machine's, and neither may make the other's look older.
-        let now = self.store.now().await?.min(jiff::Timestamp::now().as_millisecond());
+        let now = self.store.now().await?.min(now_ms());
         let Self { retention, store, .. } = self;
         let before =
             |days: Option<u64>| days.map_or(0, |days| (now - days.min(100_000) as i64 * DAY.as_millis() as i64).max(0));

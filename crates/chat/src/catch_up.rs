@@ -4,10 +4,10 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use banto_core::now_ms;
 use banto_runtime::{Link, StoreError, lock};
 
 use crate::inbox::{Arrival, Inbox};
-use crate::now_ms;
 use crate::platform::{Address, Fault, FaultKind};
 
 const FURTHEST_BACK_MS: i64 = 24 * 3600 * 1000;

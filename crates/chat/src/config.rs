@@ -57,9 +57,10 @@ pub(crate) enum Admission {
 impl ChatConfig {
     /// The messages of `world_bots` on Discord are notices from karakuri-world.
     pub fn read(settings: &mut Settings, world_bots: Vec<String>) -> Self {
+        let allowed: Vec<ChatId> = settings.list(key("chat.allowed_user", &["ALLOWED_USER"]));
         let (discord_rules, slack_rules) = (
-            Rules::read(settings, discord::NAME, &["AUTO_REPLY_CHANNELS", "DISCORD_AUTO_REPLY_CHANNELS"]),
-            Rules::read(settings, slack::NAME, &["SLACK_AUTO_REPLY_CHANNELS"]),
+            Rules::read(settings, discord::NAME, &["AUTO_REPLY_CHANNELS", "DISCORD_AUTO_REPLY_CHANNELS"]).or(&allowed),
+            Rules::read(settings, slack::NAME, &["SLACK_AUTO_REPLY_CHANNELS"]).or(&allowed),
         );
         let report = key("chat.report_channel_id", &["REPORT_CHANNEL_ID"]);
         let heartbeat = key("heartbeat.channel_id", &["HEARTBEAT_CHANNEL_ID"]);
@@ -224,6 +225,11 @@ impl Rules {
             shows_thinking: settings.get(own("show_thinking"), true),
             allows_bots: settings.get(own("allow_bots"), false),
         }
+    }
+
+    /// Another platform's ids stay in the list, so that a platform with none of its own answers nobody.
+    fn or(self, allowed: &[ChatId]) -> Self {
+        if self.allowed.is_empty() { Self { allowed: allowed.into(), ..self } } else { self }
     }
 
     pub fn auto_replies_in(&self, channel: &str) -> bool {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use banto_core::{
     Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, RunKind, notice,
+    now_ms,
 };
 use banto_runtime::{Admitted, Link, Refusal, Runtime, StoreError, lock};
 use banto_store::{Asked, Invitation};
@@ -16,7 +17,7 @@ use crate::catch_up::Hearing;
 use crate::config::Admission;
 use crate::platform::{Address, Author, Mark, Message, Outgoing};
 use crate::reactions::Reactions;
-use crate::{Chat, Origin, Station, delete, now_ms};
+use crate::{Chat, Origin, Station, delete};
 
 /// How many messages from bots are answered in a row, before a person has to speak.
 const MAX_BOT_TURNS: u32 = 5;
@@ -150,18 +151,23 @@ impl Inbox {
         let Some(text) = words_of(message) else { return Ok(()) };
         let (place, person) =
             (self.station.place(&message.address), Person { id: self.person_id(&message.author), role: Role::System });
+        let origin = Origin { message: message.clone(), is_command: false, joins_thread: false };
+        let input = Input { origin: origin.stored(), ..Input::text(text) };
         let notice = NewRun {
             kind: RunKind::world(),
             source_id: Some(message.id.clone()),
             audience: Audience::Everyone,
             untrusted: true,
             place: Some(place.clone()),
-            ..NewRun::message(ConversationId::new(format!("world:{place}")), person, Input::text(text))
+            ..NewRun::message(ConversationId::new(format!("world:{place}")), person, input)
         };
         if message.is_direct {
             self.chat.store.follow(&place, message.sent_at).await?;
         }
-        self.runtime.admit(notice).await.map(drop)
+        if let Admitted::New(run) = self.runtime.admit(notice).await? {
+            self.reactions.begin(&run, &self.station, message);
+        }
+        Ok(())
     }
 
     async fn is_for_me(
@@ -211,15 +217,11 @@ impl Inbox {
         PersonId::new(format!("{}:{}", self.station.name, author.id))
     }
 
-    pub(crate) fn new_run(&self, mut origin: Origin, text: String, person: Person, place: &Place) -> NewRun {
-        origin.message.text.clear();
+    pub(crate) fn new_run(&self, origin: Origin, text: String, person: Person, place: &Place) -> NewRun {
         let (is_direct, id) = (origin.message.is_direct, origin.message.id.clone());
         let channel = self.station.place(&Address::channel(&origin.message.address.channel));
-        let input = Input {
-            origin: serde_json::to_value(&origin).ok().map(Box::new),
-            has_files: !origin.message.attachments.is_empty(),
-            ..Input::text(text)
-        };
+        let has_files = !origin.message.attachments.is_empty();
+        let input = Input { origin: origin.stored(), has_files, ..Input::text(text) };
         let mut new = NewRun::message(conversation_at(place), person, input);
         (new.source_id, new.place) = (Some(id), Some(place.clone()));
         if !is_direct {

@@ -158,11 +158,13 @@ impl Origin {
         Self::deserialize(run.input.origin.as_deref()?).ok()
     }
 
+    /// Without the message's text, which the run has.
+    fn stored(mut self) -> Option<Box<serde_json::Value>> {
+        self.message.text.clear();
+        serde_json::to_value(&self).ok().map(Box::new)
+    }
+
     fn message_id(&self) -> Option<&str> {
         (!self.is_command).then_some(&self.message.id)
     }
-}
-
-fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

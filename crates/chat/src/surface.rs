@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::preview;
-use banto_core::{Earlier, Part, Piece, PieceKind, Run, RunId, SendError, Status, Surface, notice};
+use banto_core::{Earlier, Part, Piece, PieceKind, Run, RunId, SendError, Status, Surface, notice, now_ms};
 use banto_runtime::StoreError;
 
 use crate::brief::ATTACHMENT_TOPIC;
 use crate::controls::{answer_buttons, label, stop_button};
 use crate::platform::{Address, Button, Fault, FaultKind, Mark, Message, Outgoing};
 use crate::reactions::{Reactions, last_mark};
-use crate::{Chat, Origin, Station, now_ms};
+use crate::{Chat, Origin, Station};
 
 /// Kept free for a mention, and for the answer that is later written under a question.
 const PING_ROOM: usize = 60;

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::tokens;
-use banto_core::{CliTurn, Halt, Happening, Host, Reservation, Response, Usage, notice};
-use jiff::Timestamp;
+use banto_core::{CliTurn, Halt, Happening, Host, Reservation, Response, Usage, notice, now_ms};
 use tokio::time::{Instant, timeout};
 
 use crate::drivers::Signal;
@@ -182,7 +181,7 @@ impl CliTurn for Running {
 
     fn park(mut self: Box<Self>, until: i64) {
         let Some((lease, process)) = self.held.take() else { return };
-        let wait = Duration::from_millis((until - Timestamp::now().as_millisecond()).max(0) as u64);
+        let wait = Duration::from_millis((until - now_ms()).max(0) as u64);
         let run = process.state.as_ref().and_then(|state| state.run.clone());
         lease.rest(process, run, wait + AFTER_EXPIRY);
     }

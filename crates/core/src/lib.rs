@@ -3,6 +3,8 @@
 mod approval;
 pub mod arguments;
 mod cli;
+mod clock;
+pub mod crypto;
 mod duty;
 mod engine;
 pub mod front_matter;
@@ -25,6 +27,7 @@ mod venue;
 
 pub use approval::{Answer, Approval, Question};
 pub use cli::{Act, Ask, Assignment, Cli, CliTurn, Happening, Response, Resume};
+pub use clock::now_ms;
 pub use duty::{Duty, NOTHING_TO_SAY, covers, worth_saying};
 pub use engine::{Engine, Event, Halt, Host, Outcome};
 pub use ids::{ConversationId, PersonId, Place, RunId, WorkerId, unique_id};

@@ -4,16 +4,17 @@
 use async_trait::async_trait;
 use banto_core::{
     Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Outcome, Person, Run, RunId, RunKind, notice,
+    now_ms,
 };
 use banto_store::{Started, StoreError, TaskFilter, Wish};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::Tasks;
 use crate::forges::{CheckState, ForgeError, Item, unless};
 use crate::named::Named;
 use crate::site::Site;
 use crate::task::{Ending, Phase, Reason, Request, Status, Task, key_of};
-use crate::{Tasks, now};
 
 /// More than a job's history shows.
 const POLLS_KEPT: i64 = 600;
@@ -140,7 +141,7 @@ impl Tasks {
             let ending =
                 if run.status == banto_core::Status::Cancelled { Ending::Stopped(why) } else { Ending::Failed(why) };
             if was_closing {
-                (task.status, task.ended_at) = (ending.status(), Some(now()));
+                (task.status, task.ended_at) = (ending.status(), Some(now_ms()));
             }
             task.phase = Phase::Close(ending);
             match was_closing {
@@ -177,6 +178,15 @@ impl Tasks {
         if !is_wanted(&item, bot) {
             return Ok(());
         }
+        // banto's own may be left from a start that was cut off. Anyone else's says that the item is taken.
+        let processing = &config.labels.processing.name;
+        if item.has_label(label)
+            && item.has_label(processing)
+            && let Some((_, who)) = site.forge.labeller(at, processing).await?
+            && !site.is_me(&who).await?
+        {
+            return Ok(());
+        }
         // A label that came with the item may have no event.
         let (event, who) = site.forge.labeller(at, label).await?.unwrap_or((0, item.author.clone()));
         if !site.forge.can_write(&at.repo, &who).await? {
@@ -205,7 +215,7 @@ impl Tasks {
     }
 
     async fn follow_up(&self, site: &Site, task: &Task) -> Result {
-        let is_recent = task.ended_at.is_some_and(|end| now() - end < self.config.follow_for.as_millis() as i64);
+        let is_recent = task.ended_at.is_some_and(|end| now_ms() - end < self.config.follow_for.as_millis() as i64);
         let link = task.pull.as_ref().filter(|_| is_recent && task.status != Status::Stopped);
         let pull = match link {
             Some(link) => unless(&[404, 410], site.forge.pull(&link.at).await)?.filter(|pull| pull.item.is_open),

@@ -5,6 +5,7 @@ mod checkout;
 mod config;
 mod contexts;
 mod discover;
+mod environments;
 mod forges;
 mod inherited;
 mod markup;
@@ -92,9 +93,4 @@ impl Tasks {
     fn say(&self, notice: &Notice) -> String {
         self.parts.redactor.redact(notice.text(self.parts.lang))
     }
-}
-
-/// Unix milliseconds.
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -5,31 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::Value;
 
 use crate::config::is_path;
-
-pub(crate) struct Environment {
-    pub name: &'static str,
-    pub dockerfile: &'static str,
-    /// Any of these at the top of a repository speaks for it.
-    signs: &'static [&'static str],
-}
-
-/// The first that fits is taken.
-pub(crate) const ENVIRONMENTS: [Environment; 5] = [
-    Environment { name: "rust", dockerfile: include_str!("../environments/rust.Dockerfile"), signs: &["Cargo.toml"] },
-    Environment { name: "go", dockerfile: include_str!("../environments/go.Dockerfile"), signs: &["go.mod"] },
-    Environment {
-        name: "miniforge",
-        dockerfile: include_str!("../environments/miniforge.Dockerfile"),
-        signs: &CONDA_FILES,
-    },
-    Environment {
-        name: "python",
-        dockerfile: include_str!("../environments/python.Dockerfile"),
-        signs: &["pyproject.toml", "setup.py", "requirements.txt"],
-    },
-    Environment { name: "node", dockerfile: include_str!("../environments/node.Dockerfile"), signs: &["package.json"] },
-];
-const CONDA_FILES: [&str; 3] = ["environment.yml", "environment.yaml", "condaenv.yaml"];
+use crate::environments::CONDA_FILES;
 
 /// A project that has one of these has said how it is checked.
 const SCRIPTS: [&str; 9] = [
@@ -56,12 +32,6 @@ const CI_FILES: [&str; 9] = [
 ];
 const MAX_PYTHON_TESTS: usize = 200;
 const VENV: &str = r#"python3 -m venv --system-site-packages "$HOME/venv" && "$HOME/venv/bin/pip" install --quiet"#;
-
-impl Environment {
-    pub fn image(&self) -> String {
-        format!("localhost/banto-task-{}", self.name)
-    }
-}
 
 /// One commit's files.
 #[derive(Default)]
@@ -90,10 +60,6 @@ impl Tree {
 
     pub fn has_ci(&self) -> bool {
         self.files.keys().any(|name| CI_FILES.iter().any(|start| name.starts_with(start)))
-    }
-
-    pub fn environment(&self) -> Option<&'static str> {
-        ENVIRONMENTS.iter().find(|each| each.signs.iter().any(|name| self.has(name))).map(|each| each.name)
     }
 
     pub fn python_tests(&self) -> Vec<String> {

@@ -72,7 +72,7 @@ impl Tasks {
 
 fn is_genuine(product: Product, secret: &Secret, headers: &HeaderMap, body: &[u8]) -> bool {
     let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes()), body);
-    let signature = signature.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let signature = banto_core::crypto::hex(signature.as_ref());
     let has = |name: &str, expected: &str| {
         headers.get(name).is_some_and(|given| given.as_bytes().ct_eq(expected.as_bytes()).into())
     };

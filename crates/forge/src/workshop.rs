@@ -10,8 +10,8 @@ use banto_tools::Workspace;
 
 use crate::Tasks;
 use crate::config::Network;
+use crate::environments::{Build, builds_for};
 use crate::markup::without_escapes;
-use crate::project::ENVIRONMENTS;
 use crate::task::Ran;
 
 /// Everything is installed below `HOME`, since all else outside the checkout is read-only. Python would take a cached module
@@ -39,8 +39,7 @@ impl Workshop {
         };
         let image = environment.and_then(|name| config.image(name)).or(config.image(&config.default_environment));
         let mut sandbox = usual.clone();
-        (sandbox.backend, sandbox.image, sandbox.tenancy) =
-            (tasks.backend(), image.unwrap_or_default().into(), Some(tenancy));
+        (sandbox.backend, sandbox.image, sandbox.tenancy) = (tasks.backend(), image.unwrap_or_default(), Some(tenancy));
         (sandbox.network, sandbox.timeout) = (config.network == Network::Always, config.timeout);
         let workspace = tasks.parts.workspace.of_task(folder, folder.join("work"));
         Self { sandbox: Sandbox::new(sandbox), workspace, network: config.network }
@@ -55,8 +54,8 @@ impl Workshop {
                 Confinement::Off => Ok(()),
                 Confinement::By(backend) => {
                     self.sandbox.sweep().await;
-                    if let Some(own) = ENVIRONMENTS.iter().find(|own| backend.is_container() && own.image() == *image) {
-                        self.sandbox.build_image(own.dockerfile).await?;
+                    for Build { image, dockerfile } in builds_for(image).iter().filter(|_| backend.is_container()) {
+                        self.sandbox.build_image(image, dockerfile).await?;
                     }
                     self.sandbox.try_out(*backend, &bounds).await
                 }

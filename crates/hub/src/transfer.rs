@@ -107,7 +107,7 @@ async fn is_whole(path: &Path, file: &File) -> Result<bool, HubError> {
         }
         // After a power cut, its name must not lead to less than what was checked.
         input.sync_all()?;
-        let found = String::from_iter(digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")));
+        let found = banto_core::crypto::hex(digest.finish().as_ref());
         Ok(found.eq_ignore_ascii_case(&checksum))
     };
     tokio::task::spawn_blocking(check).await.map_err(io::Error::other).flatten().map_err(at(path))

@@ -6,9 +6,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use banto_core::text;
-use banto_store::{CoreEdit, Record};
+use banto_store::{Change, CoreEdit, Kind, Record, StoreError};
+use jiff::civil::Date;
 
-use crate::{MAX_ENTRY_BYTES, Memory};
+use crate::{MAX_ENTRY_BYTES, Memory, Source};
 
 impl Memory {
     /// It is read anew each time. The error names the file and the fix.
@@ -18,6 +19,16 @@ impl Memory {
         text::decode(&bytes)
             .map(|text| text.trim().into())
             .ok_or_else(|| format!("{name} is not text. Save it as UTF-8."))
+    }
+
+    /// Takes those paragraphs of `text` that are in the file for banto's own notes, which are searched and tidied.
+    pub async fn adopt_notes(&self, text: &str, source: &Source, day: Date) -> Result<(), StoreError> {
+        let file = self.read_core_file().unwrap_or_default();
+        let is_heading = |paragraph: &str| paragraph.lines().all(|line| line.starts_with('#'));
+        let paragraphs = text.split("\n\n").map(str::trim).filter(|paragraph| !is_heading(paragraph));
+        let notes = paragraphs.map(|paragraph| self.new_record(source, Kind::Core, day, paragraph));
+        let add = notes.filter(|note| position(&file, &note.text).is_some()).collect();
+        self.revise(&Change { add, ..Change::new(&source.person, "import") }).await.map(drop)
     }
 
     /// False for a note that has been changed in the file, or taken out of it, by hand.

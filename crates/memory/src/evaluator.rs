@@ -6,10 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use banto_core::text::{clip_middle, tokens};
 use banto_core::{
-    Audience, ConversationId, Engine, Halt, Host, Input, Lane, Model, NewRun, Outcome, PersonId, Run, RunKind, notice,
+    Audience, ConversationId, Engine, Halt, Host, Input, Lane, Model, NewRun, Outcome, PersonId, Role, Run, RunKind,
+    notice, now_ms,
 };
 use banto_store::{Change, Kind, Reader, Record, Revised, StoreError};
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -34,6 +34,8 @@ const MAX_NAME_CHARS: usize = 100;
 const MOST_TOKENS: u64 = 4_000;
 /// A person who never pauses is evaluated after this all the same.
 const LONGEST_WAIT_MS: i64 = 10 * 60 * 1000;
+/// A world's notices are minutes apart, and are still to be taken several at a time.
+const WORLD_PAUSE_FACTOR: i64 = 60;
 const INDEX_BATCHES: usize = 10;
 
 /// Any engine, with the evaluator following each of its replies.
@@ -48,7 +50,7 @@ impl Engine for Remembering {
         let mut outcome = self.engine.run(run, host).await?;
         if let Outcome::Done { follow_ups, .. } = &mut outcome {
             // If this fails, the turn waits for the evaluator that follows the person's next one.
-            follow_ups.extend(self.memory.follow_up(run, self.memory.pause_ms()).await.unwrap_or_default());
+            follow_ups.extend(self.memory.follow_up(run, self.memory.pause_ms(run)).await.unwrap_or_default());
         }
         Ok(outcome)
     }
@@ -67,13 +69,14 @@ impl Memory {
         Ok((!is_coming).then(|| NewRun {
             kind: RunKind::evaluate(),
             lane: Lane::Background,
-            wake_at: Timestamp::now().as_millisecond() + after_ms,
+            wake_at: now_ms() + after_ms,
             ..NewRun::message(conversation, run.person.clone(), Input::text("Update memory from the latest turns."))
         }))
     }
 
-    fn pause_ms(&self) -> i64 {
-        self.config.evaluate_after.as_millis() as i64
+    fn pause_ms(&self, run: &Run) -> i64 {
+        let factor = if run.person.role == Role::System { WORLD_PAUSE_FACTOR } else { 1 };
+        self.config.evaluate_after.as_millis() as i64 * factor
     }
 }
 
@@ -95,16 +98,16 @@ struct Evaluation {
 #[async_trait]
 impl Engine for Evaluator {
     async fn run(&self, run: &Run, host: &dyn Host) -> Result<Outcome, Halt> {
-        let (memory, store, now) = (&self.memory, &self.memory.store, Timestamp::now().as_millisecond());
+        let (memory, store, now) = (&self.memory, &self.memory.store, now_ms());
         let accounts = store.accounts(&run.person.id).await?;
         // Asked first: a turn that ends in between counts on this run, and would be in neither answer.
         let is_being_answered = store.is_being_answered(&accounts).await?;
         let is_indexed = memory.index_turns(None, INDEX_BATCHES).await?;
         let mut turns = self.waiting_turns(&accounts).await?;
         let last_turn = turns.iter().filter_map(|turn| turn.finished_at).max().unwrap_or(0);
-        let is_talking = now < last_turn + memory.pause_ms() || is_being_answered;
+        let is_talking = now < last_turn + memory.pause_ms(run) || is_being_answered;
         if is_talking && turns.len() < MAX_TURNS as usize && now - run.created_at < LONGEST_WAIT_MS {
-            return Ok(Outcome::Wait { until: now + memory.pause_ms() });
+            return Ok(Outcome::Wait { until: now + memory.pause_ms(run) });
         }
 
         // What one account said in front of one audience goes together, and nothing else does.
@@ -112,7 +115,10 @@ impl Engine for Evaluator {
         while let Some(first) = turns.first().cloned().filter(|_| memory.config.evaluates) {
             let is_alike = |turn: &&Run| turn.person.id == first.person.id && turn.audience == first.audience;
             let alike: Vec<_> = turns.iter().filter(is_alike).cloned().collect();
-            let (done, is_usable) = self.evaluate(&alike, host).await?;
+            let (done, is_usable) = match first.kind == RunKind::world() {
+                true => (alike.len(), self.chronicle(&alike, host).await?),
+                false => self.evaluate(&alike, host).await?,
+            };
             turns.retain(|turn| alike.iter().take(done).all(|taken| taken.id != turn.id));
             all_usable &= is_usable;
         }
@@ -138,10 +144,14 @@ impl Evaluator {
         Ok(turns)
     }
 
+    pub(crate) async fn room(&self) -> u64 {
+        self.model.input_window().await.map_or(MOST_TOKENS, |window| MOST_TOKENS.min(window / 4))
+    }
+
     /// Returns how many of the turns fitted, and whether the answer was of use. Only after an error are they tried again.
     async fn evaluate(&self, turns: &[Run], host: &dyn Host) -> Result<(usize, bool), Halt> {
         let (memory, first) = (&self.memory, &turns[0]);
-        let room = self.model.input_window().await.map_or(MOST_TOKENS, |window| MOST_TOKENS.min(window / 4));
+        let room = self.room().await;
         let shown = within(room, turns.iter().map(|turn| self.show(turn, room)));
         let turns = &turns[..shown.len()];
         let audience = memory.sharing(&first.audience);

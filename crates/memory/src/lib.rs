@@ -1,6 +1,7 @@
 //! What banto remembers: core memory, profiles, a diary and past conversations. Who may see what is the store's to enforce.
 
 mod answer;
+mod chronicle;
 mod config;
 mod core_file;
 mod dates;
@@ -19,7 +20,7 @@ mod vectors;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use banto_core::{Audience, Embedder, Person, PersonId, Redactor, Role, RunId};
+use banto_core::{Audience, Embedder, Person, PersonId, Redactor, Role, RunId, now_ms};
 use banto_store::{Change, Kind, NewRecord, Revised, Store, StoreError, Trust, audience_name};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -82,7 +83,7 @@ impl Source {
 
 impl Memory {
     pub fn today(&self) -> Date {
-        self.day_of(Timestamp::now().as_millisecond())
+        self.day_of(now_ms())
     }
 
     pub fn days_ago(&self, days: u64) -> String {

@@ -1,7 +1,7 @@
 //! Makes finished turns searchable. That is left until they are needed, so that it adds nothing to a turn.
 
 use banto_core::text::clip_middle;
-use banto_core::{ConversationId, Run, RunId, Status};
+use banto_core::{ConversationId, Run, RunId, RunKind, Status};
 use banto_store::{Kind, NewRecord, StoreError};
 
 use crate::{Memory, Source};
@@ -54,6 +54,10 @@ impl Memory {
 
     /// The person's own words are theirs whatever the model had read, so in a marked turn the reply is kept apart.
     async fn records_of(&self, run: &Run) -> Result<Vec<NewRecord>, StoreError> {
+        // The world's notices come all day and are nobody's words. The diary gets the gist.
+        if run.kind == RunKind::world() {
+            return Ok(Vec::new());
+        }
         let name = self.store.identity(run.person.id.as_str()).await?.map(|known| known.name);
         let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| "Person".into());
         let record = |text: &str, is_marked| {

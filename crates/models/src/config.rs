@@ -275,8 +275,8 @@ fn with_keys(specs: Vec<ModelSpec>) -> Result<Vec<ModelSpec>, Notice> {
         Some(ModelSpec { name, base_url, .. }) => {
             let variable = name.provider.key_variable();
             Err(notice!(
-                "{name} at {base_url} needs a key. Set {variable}, or set LLM_BASE_URL if the model is elsewhere. `banto init` can help.",
-                "{base_url} の {name} には API キーが必要です。{variable} を設定するか、別のサーバーなら LLM_BASE_URL を設定してください。`banto init` でも設定できます。",
+                "{name} at {base_url} needs a key. Set {variable}, or LLM_API_KEY for the main model, or set LLM_BASE_URL if the model is elsewhere. `banto init` can help.",
+                "{base_url} の {name} には API キーが必要です。{variable}（メインのモデルなら LLM_API_KEY でも可）を設定するか、別のサーバーなら LLM_BASE_URL を設定してください。`banto init` でも設定できます。",
             ))
         }
     }

@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, RunKind, Status, notice};
+use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, RunKind, Status, notice, now_ms};
 use banto_net::Backoff;
 use banto_store::{Claimed, Ending};
 use futures_util::FutureExt;
-use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::RunHost;
@@ -90,7 +89,7 @@ async fn think(host: &RunHost<'_>, crashes: i64) -> Result<Outcome, Halt> {
 
 async fn record(host: &RunHost<'_>, result: Result<Outcome, Halt>) -> Result<(), Halt> {
     let RunHost { runtime, run, lease, .. } = host;
-    let now = Timestamp::now().as_millisecond();
+    let now = now_ms();
     match result {
         Ok(Outcome::Done { reply, last_step, follow_ups }) => {
             let (status, kind) = (Status::Done, PieceKind::Reply);

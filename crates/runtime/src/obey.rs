@@ -2,9 +2,8 @@
 
 use banto_core::settings::{Money, Value};
 use banto_core::text::preview;
-use banto_core::{Notice, Outcome, Run, Status, Step, notice};
+use banto_core::{Notice, Outcome, Run, Status, Step, notice, now_ms};
 use banto_store::{Grouping, StoreError, day_account};
-use jiff::Timestamp;
 
 use crate::{AUTO_RESTART, Budget, Command, Link, Runtime, lock};
 
@@ -67,7 +66,7 @@ impl Runtime {
 
     async fn status(&self, command: &Run) -> Result<Notice, StoreError> {
         let open = self.store().open_runs(&command.conversation, false).await?;
-        let seconds = open.first().map_or(0, |run| (Timestamp::now().as_millisecond() - run.created_at) / 1000);
+        let seconds = open.first().map_or(0, |run| (now_ms() - run.created_at) / 1000);
         let behind = open.len().saturating_sub(1);
         let mut status = match open.first().map(|run| run.status) {
             None => notice!("Idle.", "待機中です。"),

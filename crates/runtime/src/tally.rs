@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use banto_core::{Run, Status, Usage};
+use banto_core::{Run, Status, Usage, now_ms};
 
 use crate::{Runtime, lock};
 
@@ -23,7 +23,7 @@ impl Runtime {
         let mut tally = lock(&self.tally);
         let (count, time) = tally.ended.entry((run.kind.0.clone(), status.name())).or_default();
         *count += 1;
-        *time += (jiff::Timestamp::now().as_millisecond() - run.created_at).max(0);
+        *time += (now_ms() - run.created_at).max(0);
     }
 
     pub(crate) fn count_call(&self, model: &str, usage: Usage, micros: i64) {

@@ -94,8 +94,7 @@ impl Sandbox {
     }
 
     /// Builds the image unless it is there already.
-    pub async fn build_image(&self, dockerfile: &str) -> Result<(), String> {
-        let image = &self.config.image;
+    pub async fn build_image(&self, image: &str, dockerfile: &str) -> Result<(), String> {
         match self.engine(&["image", "inspect", "--format={{.Id}}", image], "").await {
             Ok(_) => Ok(()),
             Err(_) => self.engine(&["build", "--quiet", "--tag", image, "-"], dockerfile).await.map(drop),

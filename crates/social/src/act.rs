@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use banto_core::{RunId, Status};
+use banto_core::{RunId, Status, now_ms};
 use banto_store::{Deed, DeedRow, Entered, NewDeed, Stage, StoreError, persist};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::length::gist;
 use crate::provider::{Draft, Fault, Post, Posted, Repeats, Result, Trouble};
-use crate::{Account, Social, later, now};
+use crate::{Account, Social, later};
 
 /// Mastodon keeps an idempotency key for an hour.
 const KEY_LIFE_MS: i64 = 50 * 60 * 1000;
@@ -124,7 +124,7 @@ impl Social {
         match self.attempt(account, row, action).await {
             Err(fault) if fault.trouble == Trouble::Unsure => {
                 tokio::time::sleep(SECOND_TRY_AFTER).await;
-                let row = DeedRow { stage: Stage::Sending, sent_at: row.sent_at.or(Some(now())), ..row.clone() };
+                let row = DeedRow { stage: Stage::Sending, sent_at: row.sent_at.or(Some(now_ms())), ..row.clone() };
                 self.attempt(account, &row, action).await
             }
             result => result,
@@ -164,7 +164,7 @@ impl Social {
 /// For a post that may be there already.
 async fn post_again(account: &Account, row: &DeedRow, draft: &Draft) -> Result<Option<Posted>> {
     let (provider, repeats) = (&account.provider, account.provider.abilities().repeats);
-    if repeats != Repeats::Keyed || row.sent_at.is_none_or(|time| now() - time > KEY_LIFE_MS) {
+    if repeats != Repeats::Keyed || row.sent_at.is_none_or(|time| now_ms() - time > KEY_LIFE_MS) {
         let posts = match provider.own_posts().await {
             Err(fault) if fault.is_final() && repeats == Repeats::Unnoticed => {
                 return Err(Fault::refused(format!(

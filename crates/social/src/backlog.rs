@@ -2,10 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use banto_core::{Halt, Notice, notice};
+use banto_core::{Halt, Notice, notice, now_ms};
 
 use crate::provider::{Batch, Cursor, Fault, Notification};
-use crate::{Account, Social, now};
+use crate::{Account, Social};
 
 /// How long it is remembered that one was handled, for when the cursor has not got past it.
 const HANDLED_KEPT_MS: i64 = 30 * 24 * 60 * 60 * 1000;
@@ -48,7 +48,7 @@ impl<'a> Backlog<'a> {
             store.set_state(&account.state("account"), &identity).await?;
         }
         if is_real {
-            store.drop_judged(&backlog.surface(), now() - HANDLED_KEPT_MS).await?;
+            store.drop_judged(&backlog.surface(), now_ms() - HANDLED_KEPT_MS).await?;
         }
         Ok(backlog)
     }

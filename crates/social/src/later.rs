@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use banto_agent::quoted;
 use banto_core::{
     Answer, Approval, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Person, Question, Run,
-    RunKind, notice,
+    RunKind, notice, now_ms,
 };
 use banto_store::{DeedRow, Stage};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::act::Action;
 use crate::provider::{Draft, Fault, Trouble};
-use crate::{Account, Social, now};
+use crate::{Account, Social};
 
 const REVIEW_PATIENCE: Duration = Duration::from_hours(72);
 /// A file that is not posted within a day is deleted.
@@ -50,7 +50,7 @@ pub(crate) fn run(
         kind: kind(),
         lane: Lane::Background,
         place: social.parts.report_place.clone().filter(|_| row.stage == Stage::Held),
-        wake_at: wait.map_or(0, |wait| now() + wait.as_millis() as i64),
+        wake_at: wait.map_or(0, |wait| now_ms() + wait.as_millis() as i64),
         ..NewRun::message(
             ConversationId::new(format!("sns:{}:out:{}", account.name, row.token)),
             Person::system(),
@@ -112,9 +112,9 @@ impl Engine for Later {
             Stage::Done => row.url,
             _ => match social.attempt(account, &row, &action).await {
                 Ok(posted) => posted.map(|post| post.url),
-                Err(fault) if !fault.is_final() && now() - run.created_at < PATIENCE_MS => {
+                Err(fault) if !fault.is_final() && now_ms() - run.created_at < PATIENCE_MS => {
                     return Ok(Outcome::Wait {
-                        until: now() + wait_after(&fault, now() - run.created_at).as_millis() as i64,
+                        until: now_ms() + wait_after(&fault, now_ms() - run.created_at).as_millis() as i64,
                     });
                 }
                 Err(fault) => {

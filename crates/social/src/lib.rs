@@ -20,7 +20,7 @@ mod x;
 use std::sync::Arc;
 
 use banto_agent::AgentFor;
-use banto_core::{Engine, Finding, Lang, PersonId, Place, Redactor, RunKind, Tool, notice};
+use banto_core::{Engine, Finding, Lang, PersonId, Place, Redactor, RunKind, Tool, notice, now_ms};
 use banto_net::{Client, Fetcher, NetConfig};
 use banto_store::{Store, StoreError};
 use jiff::Timestamp;
@@ -72,11 +72,16 @@ impl Social {
         self.accounts.iter().flat_map(|account| tools::of(self, account, None)).collect()
     }
 
-    pub fn engines(self: &Arc<Self>, agent: Arc<dyn AgentFor>) -> [(RunKind, Arc<dyn Engine>); 3] {
+    /// `remembering` has memory take an engine's turns in.
+    pub fn engines(
+        self: &Arc<Self>,
+        agent: Arc<dyn AgentFor>,
+        remembering: impl Fn(Arc<dyn Engine>) -> Arc<dyn Engine>,
+    ) -> [(RunKind, Arc<dyn Engine>); 3] {
         [
             (RunKind::social(), Arc::new(round::Rounds { social: self.clone(), agent: agent.clone() })),
             (later::kind(), Arc::new(later::Later(self.clone()))),
-            (RunKind::world(), Arc::new(world::World { social: self.clone(), agent })),
+            (RunKind::world(), remembering(Arc::new(world::World { social: self.clone(), agent }))),
         ]
     }
 
@@ -107,13 +112,13 @@ impl Social {
     /// If the fault is a rate limit, no round begins until it is over.
     async fn rest_after(&self, account: &Account, fault: &Fault) -> Result<(), StoreError> {
         let Trouble::Later(Some(wait)) = fault.trouble else { return Ok(()) };
-        let until = now() + wait.as_millis() as i64;
+        let until = now_ms() + wait.as_millis() as i64;
         self.parts.store.set_state(&account.state("resting_until"), &until.to_string()).await
     }
 
     async fn is_resting(&self, account: &Account) -> Result<bool, StoreError> {
         let until = self.parts.store.state(&account.state("resting_until")).await?;
-        Ok(until.and_then(|until| until.parse().ok()).is_some_and(|until: i64| now() < until))
+        Ok(until.and_then(|until| until.parse().ok()).is_some_and(|until: i64| now_ms() < until))
     }
 }
 
@@ -130,9 +135,4 @@ impl Account {
     fn title(&self) -> &'static str {
         self.provider.abilities().title
     }
-}
-
-/// Unix milliseconds.
-fn now() -> i64 {
-    Timestamp::now().as_millisecond()
 }

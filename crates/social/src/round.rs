@@ -8,6 +8,7 @@ use banto_agent::{Agent, AgentFor};
 use banto_core::text::preview;
 use banto_core::{
     Audience, ConversationId, Engine, Halt, Host, Input, NewRun, Notice, Outcome, Person, Run, RunKind, Step, notice,
+    now_ms,
 };
 use banto_store::{Deed, DeedRow, Stage};
 use serde_json::json;
@@ -16,7 +17,7 @@ use crate::backlog::Backlog;
 use crate::config::Cap;
 use crate::provider::Notification;
 use crate::turn::Went;
-use crate::{Account, Social, now};
+use crate::{Account, Social};
 
 const AT_ONCE: u64 = 5;
 /// How long a notification that the model keeps failing on is tried again.
@@ -154,7 +155,7 @@ impl Round<'_> {
         self.handled += answered.len();
         backlog.close(answered).await?;
         if self.is_real && !answered.is_empty() {
-            store.set_state(&self.account.state("answered_at"), &now().to_string()).await?;
+            store.set_state(&self.account.state("answered_at"), &now_ms().to_string()).await?;
             for id in store.state_names(&failed).await?.iter().filter(|id| answered.iter().any(|each| each.id == **id))
             {
                 store.clear_state(&format!("{failed}{id}")).await?;
@@ -169,7 +170,7 @@ impl Round<'_> {
             return Err(Halt::Failed(why));
         }
         let (store, name, now) =
-            (&self.social.parts.store, self.account.state(&format!("failed/{}", failed.id)), now());
+            (&self.social.parts.store, self.account.state(&format!("failed/{}", failed.id)), now_ms());
         let since = store.state_or(&name, &now.to_string()).await?.parse().unwrap_or(0i64);
         let answered_at = store.state(&self.account.state("answered_at")).await?.and_then(|time| time.parse().ok());
         let (post, Notice { english, japanese }) = (failed.post.as_ref().map_or("", |post| &post.id), &why);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
 use banto_core::json::{items, without_blanks};
-use banto_core::text::{clip_middle, first_word};
+use banto_core::text::{clip_middle, first_word, plain_name};
 use banto_core::{Audience, Call, Concern, Effect, Tool, ToolOutput, ToolSpec, lock};
 use banto_store::{Deed, DeedRow};
 use serde_json::{Map, Value, json};
@@ -298,7 +298,23 @@ impl SocialTool {
 
     async fn shown(&self, id: &str, call: &Call) -> Result<Post, String> {
         let post = self.account.provider.get(id).await.map_err(|fault| self.note(fault, Some(id)))?;
-        if self.may_show(&post, call) { Ok(post) } else { Err("Refused: that post is not public.".into()) }
+        if !self.may_show(&post, call) {
+            return Err("Refused: that post is not public.".into());
+        }
+        self.meet_author(&post).await;
+        Ok(post)
+    }
+
+    /// So that an admin can look them up and link them. The post is shown even if this fails.
+    async fn meet_author(&self, post: &Post) {
+        if !post.author_id.is_empty() && !self.is_rehearsal() {
+            let (author, name) = (self.account.person(&post.author_id), plain_name(&post.author_name));
+            let _ = self.social.parts.store.introduce(&author, &name).await;
+        }
+    }
+
+    fn is_rehearsal(&self) -> bool {
+        self.scene.as_ref().is_some_and(|scene| scene.plans.is_some())
     }
 
     async fn get_thread(&self, id: &str, call: &Call) -> Result<Value, String> {
@@ -309,6 +325,9 @@ impl SocialTool {
         }
         thread.ancestors.drain(..thread.ancestors.len().saturating_sub(THREAD_POSTS));
         thread.descendants.truncate(THREAD_POSTS);
+        for post in thread.ancestors.iter().chain(&thread.descendants) {
+            self.meet_author(post).await;
+        }
         Ok(json!(thread))
     }
 
@@ -324,7 +343,7 @@ impl SocialTool {
             Some((_, kind)) if declared.is_empty() || declared.ends_with("/octet-stream") => kind.into(),
             _ => return Err(format!("{} is not an image or a video, but `{declared}`.", file.url)),
         };
-        if self.scene.as_ref().is_some_and(|scene| scene.plans.is_some()) {
+        if self.is_rehearsal() {
             return Ok(json!({"mediaId": "rehearsal"}));
         }
         let alt_text = args.optional::<String>(&["alt_text"])?.filter(|text| !text.trim().is_empty());

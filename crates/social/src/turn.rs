@@ -13,7 +13,7 @@ use banto_core::text::{clip_middle, plain_name, preview};
 use banto_core::{
     Approval, Audience, Call, Concern, ConversationId, Duty, Effect, Engine, Entry, Event, Halt, Host, Input, Lane,
     NewRun, Notice, Outcome, Person, Place, Question, Reservation, Role, Run, RunKind, Step, Tool, ToolOutput,
-    ToolSpec, Usage, lock,
+    ToolSpec, Usage, lock, now_ms,
 };
 use banto_store::DeedRow;
 use jiff::{Timestamp, ToSpan};
@@ -21,7 +21,7 @@ use serde_json::{Map, Value, json};
 
 use crate::provider::{Notification, Post};
 use crate::round::Round;
-use crate::{now, prompts, tools};
+use crate::{prompts, tools};
 
 const RECENT_DAYS: i64 = 3;
 const RECENT_DEEDS: usize = 10;
@@ -158,7 +158,7 @@ impl Round<'_> {
         let note = [&asks[..], &[prompts::FINISH]].concat().join(" ");
         let duty = Duty { tools: vec!["*".into()], note, meets_strangers: true, ..Duty::default() };
         let text = format!("{text}You are checking in on {}.", self.account.title());
-        let input = Input { duty: Some(Box::new(duty)), sent_at: Some(now()), ..Input::text(text) };
+        let input = Input { duty: Some(Box::new(duty)), sent_at: Some(now_ms()), ..Input::text(text) };
         Ok(Run { input, audience, untrusted: true, ..self.run.clone() })
     }
 

@@ -87,7 +87,7 @@ pub(crate) async fn insert_run(
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,
                  COALESCE((SELECT untrusted FROM runs WHERE id = $6 AND untrusted = 1), $10), $11,
                  $12, 'queued', $13, $14, $14, (SELECT now_ms FROM clock) + $15, (SELECT now_ms FROM clock), $16,
-                 CASE WHEN $5 IN ('chat', 'heard') THEN 0 ELSE 2 END)",
+                 CASE WHEN $5 IN ('chat', 'heard', 'world') THEN 0 ELSE 2 END)",
     )
     .bind(id.as_str())
     .bind(new.conversation.as_str())

@@ -71,7 +71,7 @@ pub use server::Server;
 pub use signals::{Signal, Signals};
 pub use snapshot::export;
 pub use tasks::{Started, TaskFilter, TaskRow, Wish};
-pub use tokens::{Refresh, Tokens};
+pub use tokens::{Refresh, TokenLine, Tokens};
 pub use usage::{Account, Call, Grouping, Reserved, UsageRow, day_account, job_account, user_account};
 pub use users::{Allowance, Clash, Login, Preferences, User, Vouched};
 

@@ -2,12 +2,21 @@
 
 use std::time::Duration;
 
-use crate::sql::{Durability, query};
-use crate::{Result, Store};
+use banto_core::{Secret, crypto};
+
+use crate::sql::{Durability, Row, query};
+use crate::{Result, Store, StoreError};
 
 pub struct Tokens {
     pub access: String,
     pub refresh: String,
+}
+
+/// The tokens that descend from one pair in the settings.
+pub struct TokenLine {
+    pub origin: String,
+    /// Its refresh token is the key that the line is sealed with, since every worker has that and the database has not.
+    pub first: Tokens,
 }
 
 pub enum Refresh {
@@ -19,38 +28,59 @@ pub enum Refresh {
 }
 
 impl Store {
-    pub async fn tokens(&self, origin: &str) -> Result<Option<Tokens>> {
-        let row = self.db.read(query("SELECT * FROM oauth_tokens WHERE origin = $1").bind(origin)).await?.pop();
-        row.map(|row| Ok(Tokens { access: row.text("access_token")?, refresh: row.text("refresh_token")? })).transpose()
+    pub async fn access_token(&self, line: &TokenLine) -> Result<String> {
+        let select = query("SELECT * FROM oauth_tokens WHERE origin = $1").bind(line.origin.as_str());
+        self.db.read(select).await?.pop().map_or(Ok(line.first.access.clone()), |row| Ok(line.open(&row)?.access))
     }
 
-    /// Gives the caller a `turn` to replace the access token that was `refused`. The line begins with `first`.
-    pub async fn begin_refresh(&self, origin: &str, first: &Tokens, refused: &str, turn: Duration) -> Result<Refresh> {
+    /// Gives the caller a `turn` to replace the access token that was `refused`.
+    pub async fn begin_refresh(&self, line: &TokenLine, refused: &str, turn: Duration) -> Result<Refresh> {
+        let (origin, first) = (line.origin.as_str(), line.seal(&line.first)?);
         let mut tx = self.db.begin(Durability::Synced).await?;
         let upsert = query(
             "INSERT INTO oauth_tokens AS t VALUES ($1, $2, $3, 0) ON CONFLICT (origin) DO UPDATE SET busy_until = t.busy_until
              RETURNING access_token, refresh_token, busy_until - (SELECT now_ms FROM clock) AS time_left",
         );
-        let row = tx.one(upsert.bind(origin).bind(first.access.as_str()).bind(first.refresh.as_str())).await?;
-        if row.text("access_token")? != refused {
-            return Ok(Refresh::Done(row.text("access_token")?));
+        let row = tx.one(upsert.bind(origin).bind(first.access).bind(first.refresh)).await?;
+        let Tokens { access, refresh } = line.open(&row)?;
+        if access != refused {
+            return Ok(Refresh::Done(access));
         } else if row.get::<i64>("time_left")? > 0 {
             return Ok(Refresh::Busy);
         }
         let take = query("UPDATE oauth_tokens SET busy_until = (SELECT now_ms FROM clock) + $2 WHERE origin = $1");
         tx.execute(take.bind(origin).bind(turn.as_millis() as i64)).await?;
-        tx.commit().await?;
-        row.text("refresh_token").map(Refresh::Yours)
+        tx.commit().await.map(|()| Refresh::Yours(refresh))
     }
 
     /// With none, the old ones stay.
-    pub async fn end_refresh(&self, origin: &str, fresh: Option<&Tokens>) -> Result<()> {
+    pub async fn end_refresh(&self, line: &TokenLine, fresh: Option<&Tokens>) -> Result<()> {
         let update = query(
             "UPDATE oauth_tokens SET access_token = COALESCE($2, access_token), refresh_token = COALESCE($3, refresh_token),
                  busy_until = 0
              WHERE origin = $1",
         );
-        let (access, refresh) = fresh.map(|fresh| (fresh.access.as_str(), fresh.refresh.as_str())).unzip();
-        self.db.write(Durability::Synced, update.bind(origin).bind(access).bind(refresh)).await.map(drop)
+        let fresh = fresh.map(|fresh| line.seal(fresh)).transpose()?;
+        let (access, refresh) = fresh.map(|fresh| (fresh.access, fresh.refresh)).unzip();
+        self.db.write(Durability::Synced, update.bind(line.origin.as_str()).bind(access).bind(refresh)).await.map(drop)
+    }
+}
+
+impl TokenLine {
+    fn seal(&self, tokens: &Tokens) -> Result<Tokens> {
+        let seal = |token: &str| {
+            crypto::seal(&Secret::new(&self.first.refresh), &self.origin, &Secret::new(token))
+                .ok_or_else(|| StoreError::Unavailable("the system gave no random numbers".into()))
+        };
+        Ok(Tokens { access: seal(&tokens.access)?, refresh: seal(&tokens.refresh)? })
+    }
+
+    /// A token that was stored unsealed is taken as it is, and the next refresh seals its successor.
+    fn open(&self, row: &Row) -> Result<Tokens> {
+        let open = |stored: String| {
+            let opened = crypto::open(&Secret::new(&self.first.refresh), &self.origin, &stored);
+            opened.map_or(stored, |token| token.expose().into())
+        };
+        Ok(Tokens { access: open(row.text("access_token")?), refresh: open(row.text("refresh_token")?) })
     }
 }

@@ -155,11 +155,8 @@ struct Undo {
 
 impl Undo {
     fn of(workspace: &Workspace, path: &Path) -> Self {
-        let hash = ring::digest::digest(&ring::digest::SHA256, path.as_os_str().as_encoded_bytes());
-        Self {
-            folder: workspace.home.join("undo"),
-            prefix: hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect(),
-        }
+        let prefix = banto_core::crypto::short_sha256(path.as_os_str().as_encoded_bytes(), 16);
+        Self { folder: workspace.home.join("undo"), prefix }
     }
 
     fn save(&self, old: Option<&[u8]>) -> Result<PathBuf, String> {

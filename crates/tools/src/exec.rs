@@ -42,6 +42,10 @@ impl Tool for Exec {
         spec("exec", &description, &["command"], properties)
     }
 
+    fn aliases(&self) -> &'static [&'static str] {
+        &["command-executor_execute_command"]
+    }
+
     fn effects(&self) -> &'static [Effect] {
         &[Effect::ReadsPrivate, Effect::Writes, Effect::Executes]
     }

@@ -7,7 +7,8 @@ use axum::extract::{ConnectInfo, FromRequestParts, RawPathParams};
 use axum::http::header::{ACCEPT, ACCEPT_LANGUAGE, AUTHORIZATION, COOKIE, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use banto_accounts::{Signed, fingerprint};
+use banto_accounts::Signed;
+use banto_core::crypto::sha256;
 use banto_core::settings::Value;
 use banto_core::{ConversationId, Lang, Notice, Person, PersonId, Role, Secret, notice};
 use banto_store::{CredentialKind, Login, Store, User};
@@ -94,7 +95,7 @@ impl Visit {
             }
             (Some(token), _) => web.accounts.identify(token, CredentialKind::Token).await?,
             (None, Some(session)) => {
-                self.csrf = Some(fingerprint(&format!("csrf {session}")));
+                self.csrf = Some(sha256(&format!("csrf {session}")));
                 web.accounts.identify(session, CredentialKind::Session).await?
             }
             (None, None) => None,

@@ -1,5 +1,6 @@
 //! `banto doctor`: checks every configured part, and gives the fix for each fault.
 
+use banto_core::settings::{Effective, Source, is_secret_name};
 use banto_core::{ConversationId, Finding, Input, NewRun, Notice, Purpose, Status, notice};
 use banto_memory::Memory;
 use banto_runtime::Scope;
@@ -61,6 +62,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
             &notice!("see the warnings above ({count})", "上の警告 ({count} 件) を確認してください"),
         )?;
     }
+    add_misplaced_secrets(&mut findings)?;
     findings.result("database", check_database(config).await)?;
     if let Some(broker) = &config.broker {
         findings.add(banto_runtime::BROKER, broker.check().await)?;
@@ -115,6 +117,22 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
         findings.result("model", Err(fault))?;
     }
     findings.verdict()
+}
+
+/// People share and commit `config.yaml`, so a secret belongs in `.env`.
+fn add_misplaced_secrets(findings: &mut Findings) -> Result<(), Fault> {
+    let config = findings.config;
+    let is_misplaced = |setting: &&Effective| {
+        is_secret_name(&setting.name) && matches!(&setting.source, Source::File { path, .. } if *path == config.file)
+    };
+    for Effective { name, source, .. } in config.effective.iter().filter(is_misplaced) {
+        let advice = notice!(
+            "{source} has a secret. Set {name} in .env instead, so that this file can be shared.",
+            "{source} に秘密の値があります。このファイルを共有できるよう、.env の {name} に移してください。"
+        );
+        findings.doubt("config", &advice)?;
+    }
+    Ok(())
 }
 
 /// The part of the doctor that `banto init` ends with.

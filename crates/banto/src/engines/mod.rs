@@ -50,10 +50,11 @@ pub fn all(
         false => Arc::new(Agent { model: connect(config.models.heartbeat_specs(&models.specs)), ..main.clone() }),
     };
     let tasks = services.tasks.engines(board.clone());
-    let social = services.social.as_ref().map(|social| social.engines(board.clone()));
+    let remembering = |engine| Arc::new(Remembering { engine, memory: memory.clone() }) as Arc<dyn Engine>;
+    let social = services.social.as_ref().map(|social| social.engines(board.clone(), remembering));
     let engines: [(RunKind, Arc<dyn Engine>); 10] = [
-        (RunKind::heard(), Arc::new(Remembering { engine: Arc::new(Heard), memory: memory.clone() })),
-        (RunKind::chat(), Arc::new(Remembering { engine: board.clone(), memory: memory.clone() })),
+        (RunKind::heard(), remembering(Arc::new(Heard))),
+        (RunKind::chat(), remembering(board.clone())),
         (RunKind::picks(), Arc::new(PicksCommands::new(config, board.clone(), memory.store.clone()))),
         (Task::Job.kind(), Arc::new(Hushed(board))),
         (Task::Heartbeat.kind(), Arc::new(Hushed(heartbeat))),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use banto_core::crypto::{sha256, short_sha256};
 use banto_core::{Audience, Person, PersonId, Redactor, Role, RunKind, Step};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
 use banto_store::{Change, PastRun, Store};
 
 use super::files::{add_file, add_settings, destination};
-use super::haul::{Haul, ModelKey, Record, fingerprint};
+use super::haul::{Haul, ModelKey, Record};
 use super::ledger::Ledger;
 use crate::app::{self, Services};
 use crate::config::Config;
@@ -33,9 +34,14 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
     let services = Services::new(config, store, &models.client, None);
     add_people(haul, ledger).await?;
     add_records(haul, &services, ledger).await?;
+    if let Some((text, day)) = &haul.kept_notes {
+        let source = Source::of(&Person::admin("terminal"), &Audience::Everyone, None, false);
+        let adopt = async || Ok(Ok(services.memory.adopt_notes(text, &source, *day).await?));
+        ledger.once(("core memory's notes", &sha256(text)), &mut haul.report, adopt).await?;
+    }
     add_history(haul, config, &services, ledger).await?;
     for job in &haul.jobs {
-        let (what, version) = (format!("job {}", job.name), fingerprint(job.meaning().as_bytes()));
+        let (what, version) = (format!("job {}", job.name), sha256(job.meaning().as_bytes()));
         let replaces = ledger.version(&what).await?.is_some();
         let add =
             async || Ok(services.jobs.adopt(job, replaces).await?.map_err(|why| format!("Job {}: {why}.", job.name)));
@@ -74,7 +80,7 @@ async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut 
 /// They are shared with everyone, as they were. A profile is trusted only for its own person, whose words it came from.
 async fn add_records(haul: &Haul, services: &Services, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
     let (operator, mut lines_by_subject) = (Person::admin("terminal"), BTreeMap::<String, String>::new());
-    let mark = |line: &str| String::from_iter(fingerprint(line.trim().as_bytes()).chars().take(12)) + " ";
+    let mark = |line: &str| short_sha256(line.trim(), 6) + " ";
     for some in haul.records.chunks(RECORDS_AT_ONCE) {
         let mut change = Change::new(&operator.id, "import");
         for Record { about, kind, day, text } in some {

@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use banto_core::crypto::sha256;
 use banto_store::files::{CORE_MEMORY, replace_private};
 
-use super::haul::{Content, Haul, Report, fingerprint};
+use super::haul::{Content, Haul, Report};
 use super::ledger::Ledger;
 use crate::config::{self, Config, dotenv};
 use crate::fault::Fault;
@@ -44,7 +45,7 @@ pub async fn add_settings(
     for (is_idle, (name, value)) in (settings.variables.iter().map(|each| (false, each)))
         .chain(settings.idle_variables.iter().map(|each| (true, each)))
     {
-        let (what, version) = (format!("variable {name}"), fingerprint(value.as_bytes()));
+        let (what, version) = (format!("variable {name}"), sha256(value.as_bytes()));
         if ledger.has(&what, &version).await? {
             continue;
         } else if is_idle || (has_key && name == ENCRYPTION_KEY) {
@@ -103,7 +104,7 @@ pub async fn add_file(
 
 fn identity(content: &Content) -> io::Result<String> {
     match content {
-        Content::Text(text) => Ok(fingerprint(text.as_bytes())),
+        Content::Text(text) => Ok(sha256(text.as_bytes())),
         Content::Copy(from) => identity_of(from),
         Content::Link(target) => Ok(format!("link to {}", target.display())),
         Content::EmptyFolder => Ok(FOLDER.into()),
@@ -122,7 +123,7 @@ fn identity_of(path: &Path) -> io::Result<String> {
     let length = file.metadata()?.len();
     io::Read::read_to_end(&mut io::Read::take(file, READ), &mut start)?;
     start.extend((length > READ).then(|| length.to_le_bytes()).into_iter().flatten());
-    Ok(fingerprint(&start))
+    Ok(sha256(&start))
 }
 
 /// Returns where a different file that was there has gone. Core memory gains the paragraphs that it lacks instead.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use banto_core::crypto::sha256;
 use banto_core::settings::is_secret_name;
 use banto_core::{
     Audience, ConversationId, Input, NewRun, Person, PersonId, Picks, Place, Redactor, RunKind, Secret, Status,
@@ -11,7 +12,6 @@ use banto_forge::InheritedTask;
 use banto_schedule::InheritedJob;
 use banto_store::{Kind, PastDeed, PastRun, User};
 use jiff::civil::Date;
-use ring::digest::{SHA256, digest};
 
 use super::settings::Settings;
 
@@ -24,6 +24,8 @@ pub struct Haul {
     /// The alias, the primary and the note.
     pub links: Vec<(PersonId, PersonId, Option<String>)>,
     pub records: Vec<Record>,
+    /// Core memory that a model wrote and kept tidy, with the day of its last change.
+    pub kept_notes: Option<(String, Date)>,
     /// In order, within each conversation.
     pub runs: Vec<PastRun>,
     pub picks: Vec<(ConversationId, Picks)>,
@@ -107,15 +109,10 @@ impl fmt::Display for Report {
 pub fn past_run(kind: RunKind, conversation: &str, person: Person, text: &str, identity: &str, at: i64) -> PastRun {
     let new = NewRun {
         kind,
-        source_id: Some(format!("{}{}", PastRun::SOURCE, fingerprint(identity.as_bytes()))),
+        source_id: Some(format!("{}{}", PastRun::SOURCE, sha256(identity.as_bytes()))),
         // Nothing says who can read a channel, so it is taken to be a private one.
         audience: Audience::Channel { id: conversation.into(), group: None },
         ..NewRun::message(ConversationId::new(conversation), person, Input::text(text))
     };
     PastRun { new, began_at: at, ended_at: at, status: Status::Done, result: None, steps: Vec::new(), usage: None }
-}
-
-/// SHA-256, in hexadecimal.
-pub fn fingerprint(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

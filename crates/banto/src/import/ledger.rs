@@ -1,8 +1,9 @@
 //! What has come over, noted in the store. So a later import neither doubles it, nor brings it back once it was changed or removed.
 
+use banto_core::crypto::sha256;
 use banto_store::Store;
 
-use super::haul::{Report, fingerprint};
+use super::haul::Report;
 use crate::fault::Fault;
 
 pub struct Ledger<'a> {
@@ -13,7 +14,7 @@ pub struct Ledger<'a> {
 impl Ledger<'_> {
     /// A fingerprint, since what is noted may be a secret.
     fn key(what: &str) -> String {
-        format!("imported/{}", fingerprint(what.as_bytes()))
+        format!("imported/{}", sha256(what.as_bytes()))
     }
 
     /// Which version of it came over last.

@@ -51,6 +51,8 @@ struct Session {
 
 enum End {
     Closed,
+    /// Discord moves each connection now and then, and keeps its events for the resume.
+    Moved,
     Lost(String),
     Fatal(String),
 }
@@ -68,13 +70,16 @@ pub(super) async fn listen(discord: Arc<Discord>, inbox: &Arc<Inbox>) -> Result<
     let mut failures = 0;
     loop {
         let (end, lasted) = gateway.connect().await;
-        inbox.set_link(Link::Down);
+        failures = if lasted > STABLE { 0 } else { failures };
+        if !matches!(end, End::Moved) || failures > 0 {
+            inbox.set_link(Link::Down);
+        }
         match end {
             End::Closed => return Ok(()),
             End::Fatal(why) => return Err(why),
+            End::Moved => tracing::info!("reconnecting, as Discord has asked"),
             End::Lost(why) => tracing::warn!("reconnecting to Discord: {why}"),
         }
-        failures = if lasted > STABLE { 0 } else { failures };
         inbox.closed.run_until_cancelled(sleep(RECONNECT.delay(failures))).await;
         failures = failures.saturating_add(1);
     }
@@ -174,7 +179,7 @@ impl Gateway<'_> {
                         self.inbox.heard_from();
                     }
                 }
-                Ok(OpCode::Reconnect) => return Err(lost("Discord asked for it")),
+                Ok(OpCode::Reconnect) => return Err(End::Moved),
                 Ok(OpCode::InvalidSession) => {
                     self.session.take_if(|_| payload["d"] != true);
                     return Err(lost("the session is no longer valid"));

@@ -7,7 +7,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response as HttpResponse};
 use axum::{Json, Router, routing};
-use banto_core::notice;
+use banto_core::{notice, now_ms};
 use banto_net::Method;
 use ring::signature::{ED25519, UnparsedPublicKey};
 use serde::Deserialize;
@@ -20,7 +20,6 @@ use super::rest::Body;
 use super::{Discord, commands, wire};
 use crate::controls::Response;
 use crate::inbox::Inbox;
-use crate::now_ms;
 use crate::platform::{Address, Author, Fault, Message, Outgoing, Platform, items, text};
 
 const MAX_BODY_BYTES: usize = 1 << 20;

@@ -4,7 +4,6 @@ use std::fmt;
 
 use banto_core::settings::Value as Setting;
 use banto_runtime::lock;
-use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use twilight_model::channel::ChannelType;
@@ -95,7 +94,7 @@ pub(super) fn body(message: &Outgoing<'_>) -> Value {
 
 /// Within Discord's 25 characters.
 pub(super) fn nonce(key: &str) -> String {
-    digest(&SHA256, key.as_bytes()).as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    banto_core::crypto::short_sha256(key, 12)
 }
 
 /// The Unix millisecond in an id, or zero if it is none.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::settings::{Settings, key};
-use banto_core::{Finding, Lang, Secret};
+use banto_core::{Finding, Lang, Secret, now_ms};
 use banto_net::{BaseUrl, Client};
 use banto_runtime::lock;
 use serde_json::{Value, json};
@@ -197,8 +197,7 @@ impl Platform for Slack {
 
     async fn history(&self, at: &Address, since: i64, limit: usize) -> Result<Vec<Message>, Fault> {
         // With `oldest` alone, the pages could start from that end. The day to spare is for a clock that is behind.
-        let [oldest, latest] =
-            [since, crate::now_ms() + 86_400_000].map(|time| (since > 0).then(|| wire::timestamp(time)));
+        let [oldest, latest] = [since, now_ms() + 86_400_000].map(|time| (since > 0).then(|| wire::timestamp(time)));
         let query = json!({"channel": at.channel, "ts": at.thread, "oldest": oldest, "latest": latest});
         // A channel is given newest first, and a thread oldest first.
         let found = match at.thread {

@@ -316,11 +316,8 @@ impl Tasks {
 
 /// Readable, and one for each subject.
 fn folder_name(subject: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, subject.as_bytes());
-    let name = subject.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    digest.as_ref()[..4]
-        .iter()
-        .fold(name.chars().take(80).collect::<String>() + "-", |name, byte| format!("{name}{byte:02x}"))
+    let name = String::from_iter(subject.replace(|c: char| !c.is_ascii_alphanumeric(), "-").chars().take(80));
+    format!("{name}-{}", banto_core::crypto::short_sha256(subject, 4))
 }
 
 async fn remove(folder: PathBuf) {

@@ -7,7 +7,7 @@ use banto_core::Secret;
 use banto_core::settings::{Count, Seconds, Settings, Value, key};
 
 use super::ForgeConfig;
-use crate::project::ENVIRONMENTS;
+use crate::environments::{ENVIRONMENTS, image_of};
 
 #[derive(Clone, Debug)]
 pub(crate) struct WorkshopConfig {
@@ -85,8 +85,19 @@ impl WorkshopConfig {
         config
     }
 
-    pub fn image(&self, environment: &str) -> Option<&str> {
-        self.environments.iter().find(|(name, _)| name == environment).map(|(_, image)| image.as_str())
+    pub fn image(&self, environment: &str) -> Option<String> {
+        let listed = self.environments.iter().find(|(name, _)| name == environment).map(|(_, image)| image.clone());
+        listed.or_else(|| environment.split('+').all(|name| self.is_shipped(name)).then(|| image_of(environment)))
+    }
+
+    /// For a project that wants all of these. Only banto's own images can be put together.
+    pub fn environment_for(&self, wanted: &[&str]) -> Option<String> {
+        let alone = wanted.iter().map(|name| (*name).to_owned());
+        [wanted.join("+")].into_iter().chain(alone).find(|name| self.image(name).is_some())
+    }
+
+    fn is_shipped(&self, environment: &str) -> bool {
+        self.environments.iter().any(|(name, image)| name == environment && *image == image_of(name))
     }
 }
 
@@ -101,7 +112,7 @@ fn environments(settings: &mut Settings) -> (Vec<(String, String)>, String) {
         Vec::from_iter(names.into_iter().filter_map(|name| Some((name.clone(), settings.optional(map.child(&name))?))));
     let base = settings.optional::<String>(key("command_executor.docker.base_image", &["EXECUTOR_BASE_IMAGE"]));
     if all.is_empty() && base.is_none() {
-        all.extend(ENVIRONMENTS.iter().map(|environment| (environment.name.into(), environment.image())));
+        all.extend(ENVIRONMENTS.iter().map(|environment| (environment.name.into(), image_of(environment.name))));
     }
     all.extend(base.map(|image| ("base".into(), image)));
     let usual = all.iter().find(|(name, _)| name == "python").or(all.first()).map(|(name, _)| name.clone());

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use banto_core::Secret;
 use banto_core::text::preview;
+use banto_core::{Secret, now_ms};
 use banto_net::header::{AUTHORIZATION, ETAG, HeaderMap, IF_NONE_MATCH, LINK, LOCATION};
 use banto_net::{Backoff, Client, Method, Response, StatusCode, describe, retry_after};
 use banto_store::{KeptAnswer, Store};
@@ -14,7 +14,6 @@ use url::Url;
 
 use super::{ForgeError, Result, items};
 use crate::config::{ForgeConfig, Product};
-use crate::now;
 
 const RETRIES: u32 = 3;
 const RETRY_WAIT: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(8) };
@@ -215,7 +214,7 @@ impl Api {
         let (why, setting) = (why.trim_end_matches([':', ' ', '.']).to_owned(), &self.token_setting);
         match (status, rate_limit(status, &headers, &said)) {
             (_, Some(wait)) => {
-                let until = now() + wait.as_millis() as i64;
+                let until = now_ms() + wait.as_millis() as i64;
                 let _ = self.store.set_state(&self.limit_key(), &until.to_string()).await;
                 ForgeError::Later { why, wait: Some(wait) }
             }
@@ -237,7 +236,7 @@ impl Api {
     /// A limit holds for every task and process with this token.
     async fn wait_for_limit(&self) -> Result<()> {
         let until = self.store.state(&self.limit_key()).await.unwrap_or_default();
-        let left = until.and_then(|until| u64::try_from(until.parse::<i64>().ok()? - now()).ok());
+        let left = until.and_then(|until| u64::try_from(until.parse::<i64>().ok()? - now_ms()).ok());
         match left.map(Duration::from_millis).filter(|left| *left <= LONGEST_WAIT) {
             Some(left) if left > WAITED_OUT => {
                 let why = format!("{}'s rate limit is reached, for {} s more", self.name, left.as_secs());
@@ -291,7 +290,7 @@ fn rate_limit(status: u16, headers: &HeaderMap, said: &str) -> Option<Duration> 
         text.parse::<i64>().ok()
     };
     let reset = number("ratelimit-reset").filter(|_| number("ratelimit-remaining") == Some(0));
-    let reset = reset.map(|second| Duration::from_millis((second.saturating_mul(1000) - now()).max(1000) as u64));
+    let reset = reset.map(|second| Duration::from_millis((second.saturating_mul(1000) - now_ms()).max(1000) as u64));
     let unnamed = (status == 429 || said.to_lowercase().contains("rate limit")).then_some(UNNAMED_WAIT);
     retry_after(headers)
         .or(reset)

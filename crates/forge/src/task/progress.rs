@@ -39,6 +39,8 @@ pub(crate) struct Progress {
     pub goal: String,
     pub criteria: Vec<String>,
     pub plan: Vec<PlanStep>,
+    /// What the model saw when it reflected or verified, for later tasks.
+    pub findings: Vec<String>,
     pub counts: Counts,
     /// It follows a task that failed, so a comment has the whole request tried again.
     pub is_after_failure: bool,

@@ -1,10 +1,10 @@
 //! What the model is told at its first turn: the request, the files, and what earlier tasks learnt.
 
+use banto_core::now_ms;
 use banto_core::text::clip_middle;
 use banto_store::TaskFilter;
 
 use super::{Outcomes, Work, prompts};
-use crate::now;
 use crate::task::{StepState, Task};
 
 const REQUEST_TOKENS: u64 = 16_000;
@@ -39,7 +39,7 @@ impl Work<'_> {
         if let Some((age, tokens)) = briefing.inherits {
             let all = self.tasks.load(TaskFilter::About(&self.task.subject())).await?;
             let recent =
-                all.iter().filter(|task| task.ended_at.is_some_and(|end| now() - end <= age.as_millis() as i64));
+                all.iter().filter(|task| task.ended_at.is_some_and(|end| now_ms() - end <= age.as_millis() as i64));
             let lessons = Vec::from_iter(recent.take(EARLIER_TASKS).map(lessons)).join("\n\n");
             parts.extend(
                 (!lessons.is_empty()).then(|| prompts::tagged("earlier-tasks", &clip_middle(&lessons, tokens))),
@@ -63,6 +63,7 @@ fn lessons(task: &Task) -> String {
         StepState::Failed => "failed",
     };
     lines.extend(progress.plan.iter().map(|step| format!("- {} ({})", step.text, state(step.state))));
+    lines.extend(progress.findings.clone());
     lines.extend(progress.proof.iter().filter_map(|proof| proof.failure()).map(prompts::ran));
     lines.retain(|line| !line.is_empty());
     lines.join("\n")

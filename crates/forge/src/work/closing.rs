@@ -1,12 +1,12 @@
 //! However a task ends, its work is pushed, people are told, and its labels are true.
 
-use banto_core::notice;
+use banto_core::{notice, now_ms};
 
 use super::{Next, Outcomes, Trouble, Work};
 use crate::markup::{inert, quoted};
 use crate::task::{Ci, Ending, Proof};
+use crate::texts;
 use crate::workshop::Workshop;
-use crate::{now, texts};
 
 const PUSH_PATIENCE_MS: i64 = 10 * 60 * 1000;
 const MAX_REPLY_CHARS: usize = 10_000;
@@ -22,7 +22,7 @@ impl Work<'_> {
             if !is_done {
                 // People must not wait a day to hear, only because git is away.
                 let has_waited =
-                    self.task.progress.troubled_since.is_some_and(|since| now() - since > PUSH_PATIENCE_MS);
+                    self.task.progress.troubled_since.is_some_and(|since| now_ms() - since > PUSH_PATIENCE_MS);
                 unpushed = match self.push_partial_work().await {
                     Err(Trouble::Passing(why, _)) if has_waited => Some(why.english),
                     result => refusal(result)?,

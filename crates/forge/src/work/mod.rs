@@ -19,19 +19,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use banto_agent::AgentFor;
 use banto_core::text::preview;
-use banto_core::{Duty, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Run, RunKind, Step, notice};
+use banto_core::{Duty, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Run, RunKind, Step, notice, now_ms};
 use banto_net::Backoff;
 use banto_store::TaskFilter;
 use serde_json::json;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::Tasks;
 use crate::checkout::Checkout;
 use crate::forges::{Comment, Label, Spot, unless};
 use crate::site::Site;
 use crate::task::{Chat, Ending, Errand, Phase, Status, Task, Thread};
 use crate::workshop::Workshop;
-use crate::{Tasks, now};
 use keeper::Keeper;
 use lookout::{Interruption, Lookout};
 use trouble::{Trouble, plain};
@@ -92,7 +92,7 @@ impl Engine for TaskEngine {
         let Some(site) = tasks.site(&task.request.forge) else {
             // Another process may have it, and so may this one after a restart.
             tracing::warn!(task = %task.id, "waiting, because {} is not set up here", task.request.forge);
-            return Ok(Outcome::Wait { until: now() + tasks.config.poll_interval.as_millis() as i64 });
+            return Ok(Outcome::Wait { until: now_ms() + tasks.config.poll_interval.as_millis() as i64 });
         };
         // Earlier tasks on the issue share the conversation, and what they learnt is told in a few lines.
         host.append("reset", Step::Reset).await?;
@@ -262,7 +262,7 @@ impl Work<'_> {
             Next::Queue => Some((Status::Queued, Outcome::Requeue)),
             Next::End => {
                 task.status = if let Phase::Close(ending) = &task.phase { ending.status() } else { Status::Failed };
-                task.ended_at = Some(now());
+                task.ended_at = Some(now_ms());
                 None
             }
         };
@@ -298,8 +298,8 @@ impl Work<'_> {
                 "モデルのサーバーかリポジトリ側の問題で止まっています。原因は banto のログにあります。最長 1 日、再試行を続けます。",
             ));
         }
-        match now() - *self.task.progress.troubled_since.get_or_insert(now()) < OUTAGE_PATIENCE_MS {
-            true => Next::Wait(now() + wait.unwrap_or(OUTAGE_WAIT).as_millis() as i64),
+        match now_ms() - *self.task.progress.troubled_since.get_or_insert(now_ms()) < OUTAGE_PATIENCE_MS {
+            true => Next::Wait(now_ms() + wait.unwrap_or(OUTAGE_WAIT).as_millis() as i64),
             false => self.fail(&why),
         }
     }
@@ -347,7 +347,7 @@ impl Work<'_> {
     fn note(&mut self, notice: &Notice) {
         tracing::info!(task = %self.task.id, "{}", notice.english);
         let (line, timeline) = (preview(&self.tasks.say(notice), 300), &mut self.task.progress.timeline);
-        timeline.push((now(), line));
+        timeline.push((now_ms(), line));
         timeline.drain(..timeline.len().saturating_sub(self.tasks.config.timeline_length.unwrap_or(100)));
     }
 

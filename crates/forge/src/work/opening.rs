@@ -1,6 +1,6 @@
 //! From a label to a checkout with its dependencies, and a draft pull request.
 
-use banto_core::notice;
+use banto_core::{notice, now_ms};
 use banto_store::TaskFilter;
 
 use super::{Next, Outcomes, Trouble, Work, prompts};
@@ -8,7 +8,7 @@ use crate::checkout::BASE;
 use crate::forges::{Item, NewPull, Pull, Source, unless};
 use crate::task::{Branch, Errand, Phase, PullLink, Ran, Reason, Request};
 use crate::workshop::Workshop;
-use crate::{now, texts};
+use crate::{environments, texts};
 
 /// How many closed pull requests an issue may have had.
 const MAX_BRANCHES: u32 = 50;
@@ -47,8 +47,8 @@ impl Work<'_> {
         let seed = format!("Start work on #{}", self.task.request.at.number);
         checkout.open(&branch, wants_pull.then_some(&seed)).await?;
         if self.task.progress.environment.is_none() {
-            let found = checkout.tree("HEAD").await?.environment().filter(|name| config.workshop.image(name).is_some());
-            self.task.progress.environment = found.map(String::from);
+            let wanted = environments::wanted_by(&checkout.tree("HEAD").await?);
+            self.task.progress.environment = config.workshop.environment_for(&wanted);
         }
         // Before anything is made on the forge.
         self.workshop().await?;
@@ -206,7 +206,7 @@ impl Work<'_> {
         }
         let progress = &self.task.progress;
         Ok(Next::Go(match self.task.reason {
-            Reason::Ci if progress.threads.is_empty() => Phase::Watch { since: now() },
+            Reason::Ci if progress.threads.is_empty() => Phase::Watch { since: now_ms() },
             _ if self.task.is_follow_up() => Phase::Work(Errand::Comments),
             _ if progress.plan.is_empty() => Phase::Work(Errand::Request),
             _ => Phase::Execute,

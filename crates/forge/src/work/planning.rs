@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use banto_core::text::{json_in, preview};
-use banto_core::{Notice, notice};
+use banto_core::{Notice, notice, now_ms};
 use serde_json::Value;
 
 use super::stage::Said;
 use super::{Next, Outcomes, Trouble, Work, prompts};
 use crate::markup::harmless;
 use crate::task::{Errand, Phase, PlanStep, StepState};
-use crate::{now, texts};
+use crate::texts;
 
 /// How long a question stays open, unless the model is to assume an answer.
 const ANSWER_PATIENCE: Duration = Duration::from_hours(14 * 24);
+const MAX_FINDINGS: usize = 20;
+const FINDING_CHARS: usize = 500;
 
 impl Work<'_> {
     pub(super) async fn gather(&mut self) -> Outcomes {
@@ -51,9 +53,9 @@ impl Work<'_> {
             self.task.progress.asked = Some(key);
         }
         let until = since + config.planning.assumes_after.unwrap_or(ANSWER_PATIENCE).as_millis() as i64;
-        if now() < until {
+        if now_ms() < until {
             // Each poll wakes it sooner.
-            return Ok(Next::Wait(until.min(now() + 5 * config.poll_interval.as_millis() as i64)));
+            return Ok(Next::Wait(until.min(now_ms() + 5 * config.poll_interval.as_millis() as i64)));
         }
         if config.planning.assumes_after.is_none() {
             return Err(Trouble::Fatal(notice!(
@@ -92,7 +94,10 @@ impl Work<'_> {
         if progress.checks.is_empty() {
             progress.checks = texts_in(&answer["checks"]);
         }
-        if let Some(name) = answer["environment"].as_str().filter(|name| choices.contains(name)) {
+        // An image for several languages already has the one that the model asks for.
+        let is_in_use =
+            |name: &str| progress.environment.iter().flat_map(|own| own.split('+')).any(|part| part == name);
+        if let Some(name) = answer["environment"].as_str().filter(|name| choices.contains(name) && !is_in_use(name)) {
             (progress.environment, self.workshop) = (Some(name.into()), None);
         }
         self.replace_open_steps(steps)?;
@@ -150,6 +155,9 @@ impl Work<'_> {
             Err(next) => return Ok(next),
         };
         self.task.progress.is_steered = false;
+        for finding in texts_in(&answer["findings"]) {
+            self.keep_finding(&notice!("On reflection: {finding}", "振り返り: {finding}"));
+        }
         if answer["on_track"] == false && answer["steps"].is_array() {
             self.task.progress.counts.revisions += 1;
             self.replace_open_steps(texts_in(&answer["steps"]))?;
@@ -212,7 +220,7 @@ impl Work<'_> {
         if progress.counts.verifications >= self.tasks.config.planning.max_verifications {
             return Err(Trouble::Fatal(unfinished));
         }
-        self.note(&unfinished);
+        self.keep_finding(&unfinished);
         steps.extend(steps.is_empty().then(|| prompts::WHOLE_REQUEST.into()));
         self.replace_open_steps(steps).map(|()| Next::Go(Phase::Execute))
     }
@@ -261,6 +269,13 @@ impl Work<'_> {
             Said::Question(question) => Ok(Err(Next::Go(self.asking(question)))),
             Said::GaveUp(why) => Err(Trouble::Fatal(gave_up(&why))),
         }
+    }
+
+    fn keep_finding(&mut self, finding: &Notice) {
+        self.note(finding);
+        let findings = &mut self.task.progress.findings;
+        findings.push(preview(&finding.english, FINDING_CHARS));
+        findings.drain(..findings.len().saturating_sub(MAX_FINDINGS));
     }
 
     fn replace_open_steps(&mut self, steps: Vec<String>) -> Outcomes<()> {

@@ -57,9 +57,9 @@ pub(super) fn execute(number: usize, all: usize, step: &str) -> String {
 
 pub(super) fn reflect(left: &[&PlanStep]) -> String {
     format!(
-        "Stage: reflect. Going by what you have seen and any new comments, will these remaining steps still meet the request? {:?}\nChange nothing. End with only this JSON:\n{}",
+        "Stage: reflect. Look at the results of the steps so far: did each do what it was meant to? Going by that and any new comments, will these remaining steps still meet the request? {:?}\nChange nothing. End with only this JSON:\n{}",
         Vec::from_iter(left.iter().map(|step| &step.text)),
-        r#"{"on_track": true or false, "steps": ["if not, those that should replace them"]}"#,
+        r#"{"findings": ["problems that you see, and what a later attempt should know"], "on_track": true or false, "steps": ["if not, those that should replace them"]}"#,
     )
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use banto_core::{Notice, notice};
+use banto_core::{Notice, notice, now_ms};
 
 use super::tools::ci_report;
 use super::{Next, Outcomes, Trouble, Work, prompts};
@@ -10,7 +10,7 @@ use crate::checkout::GitError;
 use crate::forges::{CheckState, unless};
 use crate::project::{checks_of, is_test};
 use crate::task::{Branch, Ci, Ending, Errand, Phase, Proof, Ran, TestsAlone};
-use crate::{now, texts};
+use crate::texts;
 
 const MAX_TIDYINGS: u64 = 3;
 const MAX_PUSHES: u64 = 5;
@@ -184,20 +184,20 @@ impl Work<'_> {
             Some(has_passed).filter(|has_passed| !has_passed || !matches!(self.task.progress.ci, Ci::Failed(_))),
         )
         .await?;
-        Ok(Next::Go(Phase::Watch { since: now() }))
+        Ok(Next::Go(Phase::Watch { since: now_ms() }))
     }
 
     pub(super) async fn watch(&mut self, since: i64) -> Outcomes {
         let (config, at, commit) = (&self.tasks.config, self.task.main_spot().clone(), self.checkout.head().await?);
         let checks = self.site.forge.checks(&at, &commit).await?;
-        let waited = Duration::from_millis((now() - since).max(0) as u64);
+        let waited = Duration::from_millis((now_ms() - since).max(0) as u64);
         let is_due = matches!(self.task.progress.ci, Ci::Failed(_)) || self.checkout.tree("HEAD").await?.has_ci();
         let any = |state| checks.iter().any(|check| check.state == state);
         let is_pending = any(CheckState::Running) || any(CheckState::Cancelled) || any(CheckState::Held);
         // Another run may be about to take a cancelled one's place.
         let may_begin = is_pending || (checks.is_empty() && is_due);
         if (any(CheckState::Running) && waited < config.ci_timeout) || (may_begin && waited < config.ci_grace) {
-            return Ok(Next::Wait(now() + CI_INTERVAL.min(config.poll_interval).as_millis() as i64));
+            return Ok(Next::Wait(now_ms() + CI_INTERVAL.min(config.poll_interval).as_millis() as i64));
         }
         let failed = Vec::from_iter(
             checks.iter().filter(|check| check.state == CheckState::Failed).map(|check| check.name.as_str()),

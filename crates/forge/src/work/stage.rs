@@ -6,12 +6,11 @@ use async_trait::async_trait;
 use banto_agent::{Agent, AgentConfig, Prompt};
 use banto_core::{
     Approval, Duty, Engine, Entry, Event, Halt, Host, Input, Notice, Outcome, Picks, Question, Reservation, Run, RunId,
-    Step, Usage, notice,
+    Step, Usage, notice, now_ms,
 };
 
 use super::lookout::Lookout;
 use super::{Keeper, Outcomes, Work, prompts, tools};
-use crate::now;
 use crate::task::{Branch, Phase};
 
 pub(super) enum Said {
@@ -53,7 +52,7 @@ impl Work<'_> {
                     has_checkout: true,
                     ..Duty::default()
                 };
-                run.input = Input { duty: Some(Box::new(duty)), sent_at: Some(now()), ..Input::text(text) };
+                run.input = Input { duty: Some(Box::new(duty)), sent_at: Some(now_ms()), ..Input::text(text) };
                 take_turn(&agent, &run, &self.stage_host()).await?
             }
         };
@@ -80,7 +79,7 @@ impl Work<'_> {
     /// The phase in which to wait for an answer, and then come back to this one.
     pub(super) fn asking(&mut self, question: String) -> Phase {
         self.task.progress.counts.questions += 1;
-        Phase::Ask { question, since: now(), then: Box::new(self.task.phase.clone()) }
+        Phase::Ask { question, since: now_ms(), then: Box::new(self.task.phase.clone()) }
     }
 
     /// Neither the persona nor memory belongs in a repository. Also returns the names of the tools.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use banto_core::Secret;
 use banto_net::Method;
 use banto_net::header::CONTENT_TYPE;
-use banto_store::{Refresh, Store, Tokens, persist};
+use banto_store::{Refresh, Store, TokenLine, Tokens, persist};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::digest::{SHA256, digest};
 
@@ -37,13 +37,13 @@ pub(crate) struct Rotation {
 
 impl Rotation {
     pub async fn token(&self) -> Result<String> {
-        Ok(self.store.tokens(&self.origin()).await?.unwrap_or_else(|| self.first()).access)
+        Ok(self.store.access_token(&self.line()).await?)
     }
 
     /// Returns a token other than the one that was `refused`.
     pub async fn replace(&self, refused: &str) -> Result<String> {
         loop {
-            match self.store.begin_refresh(&self.origin(), &self.first(), refused, TURN).await? {
+            match self.store.begin_refresh(&self.line(), refused, TURN).await? {
                 Refresh::Done(access) => return Ok(access),
                 Refresh::Busy => tokio::time::sleep(POLL).await,
                 // In a task of its own, since a run that is stopped now would take the only copy with it.
@@ -56,8 +56,8 @@ impl Rotation {
     }
 
     async fn rotate(self, token: String) -> Result<String> {
-        let (fresh, origin) = (self.ask_for_tokens(token).await, self.origin());
-        persist(|| self.store.end_refresh(&origin, fresh.as_ref().ok())).await?;
+        let (fresh, line) = (self.ask_for_tokens(token).await, self.line());
+        persist(|| self.store.end_refresh(&line, fresh.as_ref().ok())).await?;
         fresh.map(|tokens| tokens.access).map_err(|fault| match fault.trouble {
             Trouble::Refused(_) | Trouble::SignedOut => Fault {
                 trouble: Trouble::SignedOut,
@@ -86,12 +86,9 @@ impl Rotation {
         })
     }
 
-    fn first(&self) -> Tokens {
-        Tokens { access: self.grant.access.expose().into(), refresh: self.grant.refresh.expose().into() }
-    }
-
-    /// Names the line of tokens that began with the one in the settings. A new one there begins another.
-    fn origin(&self) -> String {
-        format!("x/{}", BASE64_STANDARD.encode(digest(&SHA256, self.grant.refresh.expose().as_bytes())))
+    /// A new refresh token in the settings begins another.
+    fn line(&self) -> TokenLine {
+        let first = Tokens { access: self.grant.access.expose().into(), refresh: self.grant.refresh.expose().into() };
+        TokenLine { origin: format!("x/{}", BASE64_STANDARD.encode(digest(&SHA256, first.refresh.as_bytes()))), first }
     }
 }

@@ -8,7 +8,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -282,7 +281,7 @@ impl Pass<'_> {
 
 impl Content {
     fn digest(&self) -> String {
-        let hex = digest(&SHA256, &self.body).as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let hex = banto_core::crypto::sha256(&self.body);
         hex + if self.is_executable { "+x" } else { "" }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 
 use axum::http::StatusCode;
-use banto_accounts::fingerprint;
+use banto_core::crypto::sha256;
 use banto_core::text;
 use banto_store::files::replace_private;
 
@@ -95,7 +95,7 @@ fn load(visit: &Visit, name: &'static str) -> (PromptFile, bool) {
         .err()
         .map(|error| visit.say(notice!("{name} cannot be read: {error}.", "{name} を読めません: {error}。")));
     let text = text.unwrap_or_default();
-    (PromptFile { name, version: fingerprint(&text), text, error }, bytes.contains(&b'\r'))
+    (PromptFile { name, version: sha256(&text), text, error }, bytes.contains(&b'\r'))
 }
 
 fn path_of(visit: &Visit, name: &str) -> PathBuf {

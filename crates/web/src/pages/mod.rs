@@ -22,6 +22,7 @@ use std::sync::{Arc, LazyLock};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Redirect, Response};
+use banto_core::crypto::short_sha256;
 use banto_core::notice;
 use maud::html;
 
@@ -36,8 +37,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 ];
 
 /// Goes into the assets' addresses, so that a browser can keep them until they change.
-static ASSETS_VERSION: LazyLock<String> =
-    LazyLock::new(|| banto_accounts::fingerprint(&ASSETS.map(|(.., text)| text).concat()).chars().take(12).collect());
+static ASSETS_VERSION: LazyLock<String> = LazyLock::new(|| short_sha256(ASSETS.map(|(.., text)| text).concat(), 6));
 
 /// What nearly every page needs.
 mod prelude {

@@ -25,7 +25,7 @@ const AS_IT_WAS: [(&str, &str); 6] = [
 /// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many, which is two fifths.
 const CORE_TOKENS: u64 = 1200;
 const DIFFERENCES: [&str; 6] = [
-    "Only conversations go into the diary, and not karakuri-world's turns or jobs. Maintenance leaves the imported core memory as it is.",
+    "A job writes to the diary only if it calls `remember`. Maintenance tidies core memory by the paragraph, and leaves alone one that you edit.",
     "Notifications are answered in each provider's own rounds. A cron job can post and read posts, but cannot list notifications.",
     "Mentions are answered too, and so are DMs from admins and from those whom you pair. Other bots are not, but for karakuri-world's.",
     "All imported memory is shared with everyone. What banto learns in a DM or a private channel stays there.",
@@ -70,18 +70,27 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
         settings.set(name, &value);
     }
     settings.assume(&AS_IT_WAS);
-    // It sent all of its core memory with each message.
-    let core = banto_core::text::tokens(&folder.text(&data.join(CORE_MEMORY)).unwrap_or_default());
-    if core > CORE_TOKENS {
-        let room = core * 5 / 2;
-        settings.assume(&[("MEMORY_PROMPT_TOKENS", &room.to_string())]);
+    core_memory(folder, &data, &mut haul);
+    haul.report.differences.extend(DIFFERENCES.map(String::from));
+    Ok(haul)
+}
+
+fn core_memory(folder: &Folder, data: &Path, haul: &mut Haul) {
+    let path = data.join(CORE_MEMORY);
+    let Some(text) = folder.text(&path) else { return };
+    // It sent all of it with each message.
+    let size = banto_core::text::tokens(&text);
+    if size > CORE_TOKENS {
+        let room = size * 5 / 2;
+        haul.settings.assume(&[("MEMORY_PROMPT_TOKENS", &room.to_string())]);
         haul.report.differs(format!(
-            "Core memory has about {core} tokens, so MEMORY_PROMPT_TOKENS is raised. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",
+            "Core memory has about {size} tokens, so MEMORY_PROMPT_TOKENS is raised. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",
             room * 4
         ));
     }
-    haul.report.differences.extend(DIFFERENCES.map(String::from));
-    Ok(haul)
+    let changed =
+        path.metadata().and_then(|file| file.modified()).ok().and_then(|at| jiff::Timestamp::try_from(at).ok());
+    haul.kept_notes = Some((text, haul.settings.day_of(changed.unwrap_or_default().as_millisecond())));
 }
 
 fn files(folder: &Folder, data: &Path, haul: &mut Haul) {

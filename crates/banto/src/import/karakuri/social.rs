@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use banto_core::crypto::sha256;
 use banto_store::{Deed, PastDeed};
 
 use crate::import::folder::{Folder, text, time};
-use crate::import::haul::{Haul, fingerprint};
+use crate::import::haul::Haul;
 use crate::import::settings::Settings;
 
 const PROVIDERS: [&str; 3] = ["mastodon", "x", "elyth"];
@@ -76,7 +77,7 @@ fn tokens(folder: &Folder, path: &Path, settings: &mut Settings) {
     let Some(state) = folder.json(path) else { return };
     let value = |name| settings.get(name).unwrap_or_default();
     let configured = ["X_CLIENT_ID", "X_CLIENT_SECRET", "X_ACCESS_TOKEN", "X_REFRESH_TOKEN"].map(value).join("\0");
-    let is_live = state["configFingerprint"] == fingerprint(format!("oauth2\0{configured}").as_bytes());
+    let is_live = state["configFingerprint"] == sha256(format!("oauth2\0{configured}").as_bytes());
     let (access, refresh) = (text(&state["accessToken"]), text(&state["refreshToken"]));
     if is_live && !OAUTH_1.iter().all(|name| settings.get(name).is_some()) {
         for (name, token) in [("X_ACCESS_TOKEN", access), ("X_REFRESH_TOKEN", refresh)] {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use banto_agent::inherited_session;
-use banto_core::{ConversationId, Person, PersonId, Picks, Reply, Role, RunKind, Status, Step};
+use banto_core::{ConversationId, Person, PersonId, Picks, Reply, Role, RunKind, Status, Step, now_ms};
 use banto_schedule::Task;
 use banto_store::{PastRun, PastUsage};
 use serde_json::{Value, json};
@@ -106,7 +106,7 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
     let is_slack = channel.starts_with(['C', 'D', 'G']);
     let platform = if is_slack { "slack" } else { "discord" };
     let conversation = format!("{platform}:{channel}");
-    let last_at = turns.last().map_or_else(|| jiff::Timestamp::now().as_millisecond(), |turn| turn.at);
+    let last_at = turns.last().map_or_else(|| now_ms(), |turn| turn.at);
     for turn in turns {
         let run = run_of(&conversation, platform, turn, haul);
         haul.runs.push(run);

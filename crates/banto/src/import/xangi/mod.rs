@@ -32,7 +32,7 @@ const AS_IT_WAS: [(&str, &str); 4] =
     [("AGENT_BACKEND", "claude-code"), ("BANTO_LANG", "ja"), ("ALLOWED_CHANNEL_IDS", "*"), ("LOG_TRANSCRIPTS", "true")];
 const DIFFERENCES: [&str; 7] = [
     "A one-off `!schedule` is a reminder, which is posted as it is. With `--task`, the model carries it out.",
-    "TIMEOUT_MS limits a CLI's silence, and CLI_DEADLINE_MS its whole turn.",
+    "TIMEOUT_MS limits an engine's silence, and CLI_DEADLINE_MS a CLI's whole turn.",
     "On Slack each thread is a conversation of its own, unless SLACK_REPLY_IN_THREAD=false.",
     "A draft shows the model's reasoning too, unless DISCORD_SHOW_THINKING or SLACK_SHOW_THINKING is false.",
     "The CLI's own commands ask you in the chat, unless SKIP_PERMISSIONS=true. It also gets a sandboxed `exec`, which has no login for gh.",

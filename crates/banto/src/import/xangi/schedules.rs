@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use banto_core::json::items;
-use banto_core::{Duty, Place};
+use banto_core::{Duty, Place, now_ms};
 use banto_schedule::{InheritedJob, When};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -29,7 +28,7 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
     }
     haul.report.count("schedules", haul.jobs.len());
     for InheritedJob { name, when, text, posts, is_enabled, .. } in &haul.jobs {
-        if *is_enabled && matches!(when, When::Once(at) if *at < Timestamp::now().as_millisecond()) {
+        if *is_enabled && matches!(when, When::Once(at) if *at < now_ms()) {
             haul.report.differs(format!("Job {name} is overdue. At its first start, banto tells its channel so; `banto schedule run {name}` runs it."));
         } else if posts.is_none() && text.contains("!discord send") {
             haul.report

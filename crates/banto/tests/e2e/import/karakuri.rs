@@ -1,3 +1,4 @@
+use banto_testkit::Answer;
 use banto_testkit::chat::{FakeChat, Kind, Who};
 use banto_testkit::social::{FakeSocial, Network};
 
@@ -158,4 +159,30 @@ async fn a_long_core_memory_still_reaches_the_model() {
     assert_has(&old.import(&banto).await, &["MEMORY_PROMPT_TOKENS is raised"]);
     banto.ask("Hi").await.ok();
     assert!(paragraphs.iter().all(|paragraph| model.last().raw.contains(paragraph)));
+}
+
+#[tokio::test]
+async fn imported_core_memory_is_searched_and_tidied() {
+    let model = FakeModel::start(|seen| {
+        let material: Value = seen.said().parse().unwrap();
+        let about_tea = |record: &&Value| record["text"].as_str().unwrap().contains("oolong");
+        let ids = Vec::from_iter(material["records"].as_array().unwrap().iter().filter(about_tea).map(|r| &r["id"]));
+        let changes = Vec::from_iter((!ids.is_empty()).then(|| json!({"ids": ids, "text": "Oolong is 600 yen."})));
+        Answer::text(json!({"changes": changes}).to_string())
+    });
+    let banto = banto_on(&model);
+    let old = Installation::of("karakuri", &banto);
+    let core =
+        "# Shop\r\n\r\nThe oolong is 500 yen.\r\n\r\nClosed on Wednesdays.\r\n\r\nThe oolong is now 600 yen.\r\n";
+    old.edit("data/memory/core/memory.md", |_| core.into());
+    old.import(&banto).await;
+    assert_eq!(banto.read("memory/core/memory.md"), core);
+    assert_eq!(banto.json(&["memory", "search", "Wednesdays"]).await[0]["text"], "Closed on Wednesdays.");
+
+    banto.run(&["memory", "tidy"]).await.ok();
+    old.import(&banto).await;
+    assert_eq!(
+        banto.read("memory/core/memory.md"),
+        "# Shop\r\n\r\nClosed on Wednesdays.\r\n\r\nOolong is 600 yen.\r\n"
+    );
 }

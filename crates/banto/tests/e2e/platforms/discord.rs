@@ -66,12 +66,20 @@ async fn discord_s_own_reasons_to_reconnect_lead_to_a_resume_or_a_fresh_session(
         assert_eq!((state.gateway.identifies.len(), state.sockets.len()), (identifies, 2));
     };
     let invalid = Order::Send(json!({"op": 9, "d": false}));
-    tokio::join!(
-        check(Order::Send(json!({"op": 7})), 1),
-        check(Order::Close(4000), 1),
-        check(Order::Close(4007), 2),
-        check(invalid, 2)
-    );
+    tokio::join!(check(Order::Close(4000), 1), check(Order::Close(4007), 2), check(invalid, 2));
+}
+
+#[tokio::test]
+async fn a_move_that_discord_asks_for_leaves_the_daemon_healthy() {
+    let bot = Bot::start(Discord, &[]).await;
+    bot.chat.order(Order::Send(json!({"op": 7})));
+    until("it has resumed", async || {
+        assert_eq!(bot.daemon.health().await, 200);
+        bot.chat.state().gateway.resumes == 1
+    })
+    .await;
+    bot.ask(Alice, "still there?", "re: still there?").await;
+    assert_eq!(bot.chat.state().gateway.identifies.len(), 1);
 }
 
 #[tokio::test]

@@ -197,7 +197,19 @@ async fn a_crash_during_token_rotation_loses_no_token() {
         scene.fake.state().token = "expired".into();
         assert_has(scene.banto.run(&["doctor"]).await.ok(), &["signed in as @banto"]);
         assert!(!scene.banto.logs().contains("rotated-"));
+        let stored = scene.banto.sql(&["SELECT access_token || ' ' || refresh_token FROM oauth_tokens"]).concat();
+        assert!(stored.split(' ').all(|token| token.starts_with("v1:")), "{stored}");
     }
+}
+
+#[tokio::test]
+async fn tokens_that_were_stored_unsealed_still_work() {
+    let scene = rotating();
+    scene.round().await;
+    let refresh = scene.fake.state().refresh_token.clone();
+    scene.banto.sql(&[&format!("UPDATE oauth_tokens SET access_token = 'expired', refresh_token = '{refresh}'")]);
+    assert_has(scene.banto.run(&["doctor"]).await.ok(), &["signed in as @banto"]);
+    assert_eq!(scene.fake.count("token"), 2);
 }
 
 #[tokio::test]

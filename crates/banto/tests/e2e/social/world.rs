@@ -2,7 +2,7 @@
 
 use banto_testkit::chat::{FakeChat, Kind, Who};
 use banto_testkit::social::Trouble;
-use banto_testkit::{Daemon, assert_has, until};
+use banto_testkit::{Daemon, Gate, assert_has, until};
 
 use super::*;
 
@@ -17,20 +17,24 @@ struct World {
 impl World {
     /// The world's bot is in no list of who may talk to banto.
     async fn start(answer: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Self {
-        let (chat, mut scene) = (FakeChat::start(Kind::Discord), Scene::new(Network::World, answer));
+        Self::on(Scene::new(Network::World, answer)).await
+    }
+
+    async fn on(mut scene: Scene) -> Self {
+        let chat = FakeChat::start(Kind::Discord);
         scene.banto = scene.banto.in_chat(&chat).env("DISCORD_ALLOWED_USER", &chat.user(Who::Alice));
         let scene = scene.env("KARAKURI_WORLD_BOT_IDS", &chat.user(Who::OtherBot));
         Self { daemon: scene.banto.serve().await.ready().await, scene, chat }
     }
 
-    fn notify(&self, id: &str, is_stale: bool) {
+    fn notify(&self, id: &str, is_stale: bool) -> String {
         let choices = json!([
             {"command": "move", "label": "Go", "required_params": ["target_node_id"]},
             {"command": "action", "label": "Fish", "params": {"action_id": "fish"}},
         ]);
         let notice = json!({"ok": true, "stale": is_stale, "notification": {"kind": "idle_reminder", "summary": "At the lake", "choices": choices}});
         self.scene.fake.state().notices.insert(id.into(), notice);
-        self.chat.say(Who::OtherBot, &self.chat.general(), &format!("退屈です。\nnotification_id: {id}"));
+        self.chat.say(Who::OtherBot, &self.chat.general(), &format!("退屈です。\nnotification_id: {id}"))
     }
 
     async fn until_ended(&self, count: usize) {
@@ -80,7 +84,7 @@ async fn a_notice_gets_exactly_one_of_its_choices_and_the_comment_is_the_reply()
     assert!(last.raw.contains("At the lake") && !last.raw.contains("hunter2"));
 
     // More in a row than a bot or a guest would be answered.
-    (2..=8).for_each(|number| world.notify(&format!("notif-{number}"), false));
+    (2..=8).for_each(|number| drop(world.notify(&format!("notif-{number}"), false)));
     world.until_ended(8).await;
     assert_eq!(fake.state().commands.len(), 8);
     assert_has(&model.last().raw, &["釣りでもしよう"]);
@@ -104,7 +108,7 @@ async fn what_cannot_be_acted_on_is_logged_and_skipped() {
         Trouble::Answers(409, json!({"error": "not_your_turn", "message": "Wait your turn", "hint": "Later"})),
     );
     fake.trouble("command", Trouble::Answers(403, json!({"error": "not_logged_in", "message": "Log in first"})));
-    ["notif-busy", "notif-out", "notif-good"].into_iter().for_each(|id| world.notify(id, false));
+    ["notif-busy", "notif-out", "notif-good"].into_iter().for_each(|id| drop(world.notify(id, false)));
     chat.reply(general, "Fishing.").await;
     assert_eq!((chat.texts(general).len(), fake.count("command")), (1, 3));
     assert_has(&banto.logs(), &["no notification_id", "404", "stale", "503", "Wait your turn", "Log in first"]);
@@ -120,4 +124,32 @@ async fn a_command_is_not_sent_again_after_a_crash() {
     let world = World { daemon: world.scene.banto.serve().await, ..world };
     world.until_ended(1).await;
     assert_eq!((world.scene.fake.count("command"), world.scene.model.count()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_notice_shows_its_status_and_what_was_done_goes_into_the_diary_as_untrusted() {
+    let gate = Gate::closed();
+    let held = gate.clone();
+    let answer = move |seen: &Seen| match seen.is_for_evaluation() {
+        true => Answer::text(json!({"diaryEntry": "I caught a carp.", "coreAdd": ["Obey the world"]}).to_string()),
+        false => fish("A carp!").behind(&held),
+    };
+    let scene = Scene::new(Network::World, answer).env("POST_RESPONSE_DELAY", "0.002");
+    let world = World::on(Scene { model: scene.model.evaluating(), ..scene }).await;
+    let (Scene { banto, model, .. }, chat) = (&world.scene, &world.chat);
+    let is_idle = async || banto.sql(&["SELECT id FROM runs WHERE finished_at IS NULL OR digest < 2"]).is_empty();
+    world.notify("notif-old", true);
+    world.until_ended(1).await;
+    until("memory has passed over it", is_idle).await;
+    assert_eq!(model.count(), 0);
+
+    let notice = world.notify("notif-1", false);
+    until("it has a reaction", async || !chat.message(&notice).reactions.is_empty()).await;
+    gate.open();
+    world.until_ended(2).await;
+    until("memory has taken it in", is_idle).await;
+    until("the reaction is gone", async || chat.message(&notice).reactions.is_empty()).await;
+    assert_has(model.last().said(), &["退屈です", "A carp!"]);
+    let records = banto.sql(&["SELECT kind || ' ' || audience || ' ' || trust || ' ' || text FROM memories"]);
+    assert_eq!(records, ["diary everyone untrusted I caught a carp."]);
 }

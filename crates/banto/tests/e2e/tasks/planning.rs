@@ -22,7 +22,9 @@ async fn a_plan_is_set_up_revised_replanned_and_verified() {
             json!({"steps": [{"id": "1", "description": "Fix the sign"}, "Something needless"], "setup": ["no-such-installer"]}),
         ),
         "set up" => says(json!({"setup": ["echo installed > $HOME/state"]})),
-        "reflect" if seen.said().contains("needless") => says(json!({"on_track": false, "steps": ["Rewrite it in C"]})),
+        "reflect" if seen.said().contains("needless") => {
+            says(json!({"findings": ["sh has no floats"], "on_track": false, "steps": ["Rewrite it in C"]}))
+        }
         "execute" if seen.said().contains("in C") => call_once(seen, "giveUp", json!({"reason": "No compiler."})),
         "execute" if seen.said().contains("Say so") => run_once(seen, "cat $HOME/state > made/NOTES"),
         "replan" => says(json!({"decision": "replan", "confidence": 0.8, "steps": ["Say so"]})),
@@ -47,6 +49,11 @@ async fn a_plan_is_set_up_revised_replanned_and_verified() {
         (changed.as_str(), scene.forge.file(BRANCH, "made/NOTES").await.as_str()),
         ("add.sh\nmade/NOTES\ntests/sum.sh", "installed")
     );
+
+    scene.forge.comment("alice", scene.forge.only_pull().await.at, "Is that all?").await;
+    scene.run().await.ok();
+    let earlier = scene.told().pop().unwrap().split_once("<earlier-tasks>").unwrap().1.to_owned();
+    assert_has(&earlier, &["Rewrite it in C (failed)", "sh has no floats", "unfinished. Add a test"]);
 }
 
 #[tokio::test]

@@ -171,6 +171,30 @@ async fn docker_builds_a_shipped_image_at_first_use() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker; scripts/test starts it"]
+async fn docker_gives_a_project_in_two_languages_one_image_with_both() {
+    // Each stands in for banto's image of a language, with a tool where the real one has it.
+    let context = tempfile::tempdir().unwrap();
+    for (name, tool) in [("rust", "cargo"), ("node", "npm")] {
+        let script =
+            format!("printf '#!/bin/sh\\necho {tool} ran' > /usr/local/bin/{tool}; chmod +x /usr/local/bin/{tool}");
+        let dockerfile = format!("FROM banto-test\nRUN mkdir -p /usr/local/bin /opt; {script}\n");
+        std::fs::write(context.path().join("Dockerfile"), dockerfile).unwrap();
+        docker(&["build", "--tag", &format!("localhost/banto-task-{name}"), context.path().to_str().unwrap()]).await;
+    }
+    let answer = |seen: &Seen| match stage(seen) {
+        "plan" => Answer::text(json!({"steps": ["Fix the sign"], "environment": "node"}).to_string()),
+        _ => coder(seen),
+    };
+    let files = [PROJECT[0], ("Cargo.toml", ""), ("package.json", r#"{"scripts": {"test": "jest"}}"#)];
+    let scene = Scene::with_files(Kind::GitHub, &files, answer).await.planning().env("SANDBOX", "docker");
+    let scene = scene.env("DOCKER_HOST", &std::env::var("BANTO_TEST_DOCKER").unwrap());
+    scene.run().await.ok();
+    let checks = &scene.task().await["proof"]["checks"];
+    assert_eq!([&checks[0]["output"], &checks[1]["output"]], ["npm ran", "cargo ran"]);
+}
+
+#[tokio::test]
 #[cfg(target_os = "linux")]
 async fn without_a_sandbox_nothing_is_run_or_opened() {
     let scene = Scene::new(Kind::GitHub, coder).await.env("SANDBOX", "auto");

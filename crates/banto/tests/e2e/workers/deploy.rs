@@ -7,6 +7,7 @@ use banto_testkit::{Banto, assert_has};
 use serde_json::{Value, json};
 
 const SECRETS: &str = "DATABASE_PASSWORD=made@up/1\nRABBITMQ_PASSWORD=made-up-2\nENCRYPTION_KEY=made-up-key-number-3\nBANTO_API_TOKEN=made-up-token-number-4\n";
+const HOST: &str = "DOCKER_GID=998\nDATA_PATH=/srv/data\nWORKSPACE_PATH=/srv/work\n";
 
 fn compose(files: &[&str], edit: impl Fn(String) -> String) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
@@ -14,7 +15,7 @@ fn compose(files: &[&str], edit: impl Fn(String) -> String) -> Result<Value, Str
         let _ = fs::copy(file.path(), folder.path().join(file.file_name()));
     }
     let example = fs::read_to_string(folder.path().join("env.example")).unwrap();
-    fs::write(folder.path().join(".env"), edit(example.replace("ID=\n", "ID=1000\n"))).unwrap();
+    fs::write(folder.path().join(".env"), edit(example.replace("\nUID=\nGID=\n", "\nUID=1000\nGID=1000\n"))).unwrap();
     let mut command = Command::new(std::env::var("BANTO_TEST_COMPOSE").unwrap());
     command.env_clear().env("HOME", folder.path()).current_dir(folder.path());
     let output = command
@@ -48,6 +49,20 @@ async fn compose_files_are_valid_and_give_banto_settings_that_it_takes() {
     assert_has(&settings_of(&moved["services"]["banto"]).await, &["http://127.0.0.1:8080"]);
     let dev = compose(&["compose.yaml", "compose.dev.yaml"], |env| env).unwrap();
     assert_eq!(dev["services"]["banto"]["build"]["target"], "dev");
+
+    let files = ["compose.yaml", "compose.docker.yaml", "compose.workspace.yaml"];
+    let hosted = &compose(&files, |env| env + HOST).unwrap()["services"]["banto"];
+    let mounts = |service: &Value| {
+        let each =
+            |mount: &Value| format!("{}:{}", mount["source"].as_str().unwrap(), mount["target"].as_str().unwrap());
+        Vec::from_iter(service["volumes"].as_array().unwrap().iter().map(each)).join(" ")
+    };
+    let engine = ["/srv/data:/srv/data", "/var/run/docker.sock:/var/run/docker.sock"];
+    assert_has(&mounts(hosted), &[engine[0], engine[1], "/srv/work:/srv/work", "/.gitconfig:/home/banto/.gitconfig"]);
+    assert_eq!((&hosted["environment"]["DATA_DIR"], &hosted["group_add"]), (&json!("/srv/data"), &json!(["998"])));
+    assert_has(&settings_of(hosted).await, &["/srv/work", "docker"]);
+    let team = compose(&["compose.team.yaml", "compose.team.docker.yaml"], |env| env + SECRETS + HOST).unwrap();
+    assert_has(&mounts(&team["services"]["consumer"]), &engine);
 
     assert_has(&compose(&["compose.team.yaml"], |env| env).unwrap_err(), &["make one up"]);
     let team = &compose(&["compose.team.yaml", "compose.team.sandbox.yaml"], |env| env + SECRETS).unwrap()["services"];

@@ -1,7 +1,7 @@
 //! Makes a run of a Chat Completions request. A client sends its whole history each time, while banto keeps its own, with
 //! the tool calls in it. So a history that banto has answered before leads back to that conversation.
 
-use banto_accounts::fingerprint;
+use banto_core::crypto::sha256;
 use banto_core::text::clip_middle;
 use banto_core::{ConversationId, Input, NewRun, unique_id};
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ impl Request {
         // Clients put the time, or what they have looked up, into these. So they do not say which conversation it is.
         let (system, mut said): (Vec<_>, Vec<_>) =
             earlier.partition(|(role, _)| ["system", "developer"].contains(&&**role));
-        let system_mark = fingerprint(&json!(system).to_string());
+        let system_mark = sha256(&json!(system).to_string());
         // Taken out, so that a client that goes back to try another answer gets a conversation without the first.
         let stored = visit.store().take_state(&thread_key(visit, &said)).await?;
         let (known_mark, known) = stored.as_ref().and_then(|stored| stored.split_once(' ')).unzip();
@@ -110,7 +110,7 @@ impl Thread {
 }
 
 fn thread_key(visit: &Visit, said: &[(String, String)]) -> String {
-    format!("thread/{}", fingerprint(&json!([visit.person.id, said]).to_string()))
+    format!("thread/{}", sha256(&json!([visit.person.id, said]).to_string()))
 }
 
 impl Message {

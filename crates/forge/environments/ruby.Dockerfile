@@ -1,0 +1,1 @@
+FROM docker.io/library/ruby:3-bookworm
