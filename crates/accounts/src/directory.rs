@@ -53,7 +53,9 @@ impl<'a> Directory<'a> {
             })
         };
         let connected = timeout(config.connect_timeout, connect).await.unwrap_or_else(|_| Err("it timed out".into()));
-        let (connection, ldap) = connected.map_err(|why| format!("{host}:{port} cannot be reached: {why}"))?;
+        let (connection, ldap) = connected.map_err(|why| {
+            format!("{host}:{port} cannot be reached: {why}. `active_directory.server` has its address")
+        })?;
         tokio::spawn(connection.drive());
         let mut directory = Self { config, ldap };
         if let Some((name, password)) = &config.bind

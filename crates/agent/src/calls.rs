@@ -1,7 +1,5 @@
 //! Takes a tool call through the gate to its result. Whatever goes wrong becomes a result that the model can read.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-
 use banto_core::text::preview;
 use banto_core::{
     Approval, Arguments, Call, Concern, Effect, Event, Halt, NOTHING_TO_SAY, Origin, Step, ToolCall, ToolResult,
@@ -159,7 +157,7 @@ impl Turn<'_> {
     }
 }
 
-/// The same in every process.
-pub(crate) fn fingerprint(value: impl Hash) -> String {
-    format!("{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(value))
+/// For a step's key, so it must be the same in every release.
+pub(crate) fn fingerprint(text: &str) -> String {
+    banto_core::crypto::short_sha256(text, 8)
 }

@@ -145,7 +145,7 @@ impl Turn<'_> {
     /// The key comes from what would be done, so that an answer still counts when a new process asks again.
     async fn permit(&mut self, call: &ToolCall, act: &Act) -> Result<Progress<Response>, Halt> {
         let subject = if let Act::Run { command, .. } = act { command.clone() } else { call.to_string() };
-        let key = self.open_key(&format!("permit/{}", fingerprint(subject)), &["/allowed", "/refused"]);
+        let key = self.open_key(&format!("permit/{}", fingerprint(&subject)), &["/allowed", "/refused"]);
         let stopped = match self.concerns_of(&key, act).await {
             Ok(concerns) => self.pass_gate(&key, call, &concerns).await?,
             Err(why) => Some(self.refuse(&key, call, why).await?),

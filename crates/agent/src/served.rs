@@ -26,8 +26,8 @@ impl Turn<'_> {
         let call = unwrapped(call);
         let mut arguments = call.arguments.to_json();
         arguments.sort_all_objects();
-        let key = self.open_key(&format!("served/{}", fingerprint((&call.name, arguments.to_string()))), &[""]);
-        let call = ToolCall { id: format!("call_{}", fingerprint((&self.run.id, &key))), ..call };
+        let key = self.open_key(&format!("served/{}", fingerprint(&format!("{} {arguments}", call.name))), &[""]);
+        let call = ToolCall { id: format!("call_{}", fingerprint(&format!("{}/{key}", self.run.id))), ..call };
         self.record_call(&key, said, call.clone()).await?;
         if let Some(until) = self.use_tool(&key, &call).await? {
             return Ok(Progress::Waiting(until));

@@ -118,17 +118,17 @@ pub enum Command {
 #[derive(Args, Default)]
 pub struct Chat {
     /// The conversation to go on with [default: terminal]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, short, value_name = "ID")]
     pub conversation: Option<String>,
 }
 
 #[derive(Args)]
 pub struct Ask {
-    /// The message, or - to read it from stdin
+    /// The message. A last - stands for stdin
     #[arg(required = true)]
     pub text: Vec<String>,
     /// The conversation to go on with [default: a new one]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, short, value_name = "ID")]
     pub conversation: Option<String>,
     /// Attach a PNG, JPEG, GIF or WebP image; may be repeated
     #[arg(long, value_name = "FILE")]

@@ -29,6 +29,11 @@ impl Home {
         self.0.join("banto.db")
     }
 
+    /// It is there once the database has been copied to PostgreSQL.
+    pub fn moved_mark(&self) -> PathBuf {
+        self.0.join("moved-to-postgresql")
+    }
+
     pub fn core_memory(&self) -> PathBuf {
         self.0.join(CORE_MEMORY)
     }

@@ -281,7 +281,7 @@ impl Value for ChatId {
             Some((name, _)) => Ok(Self::On(name, id.into())),
             None if text == "*" => Ok(Self::Any),
             None => Err(format!(
-                "`{text}` is not an id. Discord's are numbers (turn on Developer Mode, then Copy ID), and Slack's look like U012AB3CD; put commas between several"
+                "`{text}` is not an id. Discord's are numbers (turn on Developer Mode, then Copy ID), and Slack's look like U012AB3CD or, for a channel, C012AB3CD; a list has commas between them"
             )),
         }
     }

@@ -141,19 +141,9 @@ impl Inbox {
             loop {
                 tokio::time::sleep(DELIVERY_POLL).await;
                 // The first piece shows whether any can arrive.
-                match self
-                    .chat
-                    .store
-                    .deliveries(&run.id)
-                    .await
-                    .ok()?
-                    .into_iter()
-                    .next()
-                    .map(|first| (first.status, first.detail))
-                {
-                    Some((status, why)) if status == "failed" => return why,
-                    Some((status, _)) if !["pending", "sending"].contains(&status.as_str()) => return None,
-                    _ => {}
+                let first = self.chat.store.deliveries(&run.id).await.ok()?.into_iter().next();
+                if let Some(first) = first.filter(|first| !first.status.is_open()) {
+                    return first.detail.filter(|_| first.status == banto_store::DeliveryStatus::Failed);
                 }
             }
         };

@@ -135,9 +135,9 @@ impl Desk {
 
 /// Leaves the runs whose question cannot be closed yet.
 async fn close_questions(surface: &ChatSurface, runs: &mut Vec<Arc<Run>>) -> Result<(), StoreError> {
-    for run in std::mem::take(runs) {
-        if !surface.close_question(&run).await? {
-            runs.push(run);
+    for run in runs.clone() {
+        if surface.close_question(&run).await? {
+            runs.retain(|each| each.id != run.id);
         }
     }
     Ok(())

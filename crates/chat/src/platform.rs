@@ -254,7 +254,9 @@ impl Fault {
 
     pub fn transport(title: &str, error: banto_net::Error) -> Self {
         let kind = if error.is_connect() { FaultKind::Later(None) } else { FaultKind::Unsure };
-        Self::new(kind, format!("{title} cannot be reached: {}.", banto_net::describe(error)))
+        // The rest of an address may hold a token.
+        let at = error.url().map(|url| format!(" at {}", url.origin().ascii_serialization())).unwrap_or_default();
+        Self::new(kind, format!("{title} cannot be reached{at}: {}.", banto_net::describe(error)))
     }
 
     pub fn no_such_message() -> Self {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use banto_core::{Event, Place, Run, RunId, Status};
 use banto_runtime::{StoreError, lock};
+use banto_store::DeliveryStatus;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -79,10 +80,12 @@ impl Reactions {
             let result = store.deliveries(&id).await?.into_iter().find(|each| each.kind.is_result());
             let station =
                 run.place.as_ref().and_then(|place| self.chat.locate(place)).filter(|_| Origin::of(&run).is_some());
-            match (station, result.as_ref().map(|result| result.status.as_str())) {
-                (_, Some("pending" | "sending")) => {}
+            match (station, result.map(|result| result.status)) {
+                (_, Some(status)) if status.is_open() => {}
                 (Some(_), _) if !run.place.as_ref().is_some_and(&is_own) => {}
-                (Some((station, _)), status) => self.set(station, &run, last_mark(&run, status != Some("failed"))),
+                (Some((station, _)), status) => {
+                    self.set(station, &run, last_mark(&run, status != Some(DeliveryStatus::Failed)))
+                }
                 (None, _) => store.clear_state(&format!("{STORED}{id}")).await?,
             }
         }

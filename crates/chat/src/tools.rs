@@ -10,7 +10,7 @@ use banto_core::text::plain_name;
 use banto_core::text::preview;
 use banto_core::{Call, Concern, Effect, PieceKind, Place, Run, Tool, ToolOutput, ToolSpec};
 use banto_runtime::AUTO_RESTART;
-use banto_store::persist;
+use banto_store::{DeliveryStatus, persist};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -27,6 +27,7 @@ const MAX_CHANNELS: usize = 300;
 const SHOWN_CHARS: usize = 200;
 const DELIVERY_POLL: Duration = Duration::from_millis(50);
 const DELIVERY_POLLS: u32 = 160;
+const UNSURE: &str = "It may have arrived, and there is no way to tell, so do not send it again.";
 const QUEUED: &str = "It has not arrived yet. It is stored, and `banto serve` keeps trying, so do not send it again.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,9 +203,9 @@ impl ChatTool {
 
     async fn post(&self, args: &Args<'_>, call: &Call) -> Result<String, String> {
         let (station, to) = self.target(args, call)?;
-        let posted = self.deliver(call, &station.place(&to), PieceKind::Post, &self.text(args)?).await?;
-        let result = json!({"posted": posted, "channelId": to.channel}).to_string();
-        Ok(if posted { result } else { format!("{result}\n{QUEUED}") })
+        let doubt = self.deliver(call, &station.place(&to), PieceKind::Post, &self.text(args)?).await?;
+        let result = json!({"posted": doubt.is_none(), "channelId": to.channel}).to_string();
+        Ok(doubt.into_iter().fold(result, |result, doubt| format!("{result}\n{doubt}")))
     }
 
     async fn send_file(&self, args: &Args<'_>, call: &Call) -> Result<String, String> {
@@ -218,12 +219,18 @@ impl ChatTool {
         // The process that holds the connection may have another workspace.
         let kept = persist(|| self.chat.store.keep_attachment(&call.key, None, &call.person.id, &bytes)).await;
         kept.map_err(|error| format!("It cannot be stored: {error}."))?;
-        let is_sent = self.deliver(call, &station.place(&here), PieceKind::File, &path).await?;
-        Ok(if is_sent { format!("Sent {name}.") } else { QUEUED.into() })
+        let doubt = self.deliver(call, &station.place(&here), PieceKind::File, &path).await?;
+        Ok(doubt.map_or_else(|| format!("Sent {name}."), String::from))
     }
 
-    /// Sends through the outbox, and waits a little to say truly whether it has arrived.
-    async fn deliver(&self, call: &Call, to: &Place, kind: PieceKind, text: &str) -> Result<bool, String> {
+    /// Sends through the outbox, and waits a little to see it arrive. If it is not seen to, returns what to tell the model.
+    async fn deliver(
+        &self,
+        call: &Call,
+        to: &Place,
+        kind: PieceKind,
+        text: &str,
+    ) -> Result<Option<&'static str>, String> {
         let (store, key) = (&self.chat.store, call.key.split_once('/').unwrap_or_default().1);
         // Told of a failure, the model would send again what may have been stored.
         persist(|| store.post(&call.run, key, to, kind, text))
@@ -233,17 +240,16 @@ impl ChatTool {
         for _ in 0..DELIVERY_POLLS {
             tokio::time::sleep(DELIVERY_POLL).await;
             let deliveries = store.deliveries(&call.run).await.unwrap_or_default();
-            match deliveries
-                .into_iter()
-                .find(|each| each.piece == call.key)
-                .map(|own| (own.status == "delivered", own.detail))
-            {
-                Some((_, Some(why))) => return Err(format!("Sending failed: {why}")),
-                Some((true, None)) => return Ok(true),
-                _ => {}
+            match deliveries.into_iter().find(|each| each.piece == call.key).map(|own| (own.status, own.detail)) {
+                Some((DeliveryStatus::Failed, why)) => {
+                    return Err(format!("Sending failed: {}", why.unwrap_or_default()));
+                }
+                Some((DeliveryStatus::Delivered, None)) => return Ok(None),
+                Some((DeliveryStatus::Delivered | DeliveryStatus::Unknown, _)) => return Ok(Some(UNSURE)),
+                Some((DeliveryStatus::Pending | DeliveryStatus::Sending, _)) | None => {}
             }
         }
-        Ok(false)
+        Ok(Some(QUEUED))
     }
 
     async fn list_channels(&self, args: &Args<'_>, call: &Call) -> Result<String, String> {

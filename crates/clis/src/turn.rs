@@ -73,7 +73,8 @@ impl Running {
                 None => {}
             }
             let patience = if state.is_using_a_tool() { config.silence.max(QUIET_COMMAND) } else { config.silence };
-            match timeout(patience, process.hear()).await {
+            let left = config.deadline.saturating_sub(since.elapsed());
+            match timeout(patience.min(left), process.hear()).await {
                 Ok(Heard::Line(line)) => process.driver.read(&line, &mut process.out),
                 Ok(Heard::Call(call, answer)) => {
                     if let Some(state) = &mut process.state {
@@ -81,6 +82,7 @@ impl Running {
                     }
                 }
                 Ok(Heard::Closed) => return Stop::Closed,
+                Err(_) if left < patience => return Stop::Overran,
                 Err(_) => return Stop::Silent(patience),
             }
         }
@@ -119,7 +121,11 @@ impl Running {
             Stop::Stale => Ok(Happening::Stale),
             Stop::Failed(failure) => Err(program.failed(&failure)),
             Stop::Silent(time) => Err(Halt::Failed(died(program.hung(time)))),
-            Stop::Overran => Err(Halt::Limit(program.overran(clis.config.deadline))),
+            Stop::Overran => {
+                // A process that is in a turn is interrupted before it is ended, so that its session can go on.
+                process.state = Some(state);
+                Err(Halt::Limit(program.overran(clis.config.deadline)))
+            }
             Stop::Closed => match process.last_words().await {
                 words if state.has_session => Ok(Happening::Died(died(program.died(&words)))),
                 words if process.driver.means_stale(&words) => Ok(Happening::Stale),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Notice;
+use crate::{Notice, Redactor};
 
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -19,6 +19,18 @@ pub struct Question {
     pub choices: Vec<Notice>,
     /// How long it stays open, if not for the usual time.
     pub patience: Option<Duration>,
+}
+
+impl Question {
+    /// It may quote a command that an AI CLI has put a secret in.
+    pub fn without_secrets(mut self, redactor: &Redactor) -> Self {
+        let notices = self.choices.iter_mut().chain([&mut self.text]);
+        let texts = notices.flat_map(|notice| [&mut notice.english, &mut notice.japanese]);
+        texts
+            .chain([&mut self.conversation_rule, &mut self.always_rule])
+            .for_each(|text| redactor.redact_in_place(text));
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, Reply, RunId, ToolResult};
+use crate::{Arguments, Image, Redactor, Reply, RunId, ToolResult};
 
 /// Stored with every step. Raise it when a stored step would be misread by the code before the change.
 pub const STEP_VERSION: i64 = 1;
@@ -95,4 +95,29 @@ pub struct Origin {
     /// The turn ends with it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_last: bool,
+}
+
+impl Step {
+    /// The journal is what later prompts and all transcripts are made from, so secrets stop here. An AI CLI can come across
+    /// one that banto never showed it. What is signed cannot be changed.
+    pub fn hide_secrets(&mut self, redactor: &Redactor) {
+        match self {
+            Self::Said { text, .. }
+            | Self::Summary { text, .. }
+            | Self::Notice { text }
+            | Self::Started { what: text }
+            | Self::Decided { why: text, .. }
+            | Self::ToolResult { result: ToolResult { text, .. }, .. } => redactor.redact_in_place(text),
+            Self::Replied(Reply { text, reasoning, calls, pending_answer, .. }) => {
+                [text, reasoning].into_iter().chain(pending_answer).for_each(|text| redactor.redact_in_place(text));
+                for call in calls {
+                    if let Arguments::Valid(arguments) = &mut call.arguments {
+                        arguments.values_mut().for_each(|value| redactor.redact_json(value));
+                    }
+                }
+            }
+            Self::Effect { result } => redactor.redact_json(result),
+            Self::Withdrawn | Self::Reset => {}
+        }
+    }
 }

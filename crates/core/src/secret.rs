@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::Value as Json;
+
 use crate::settings::{Value, is_plain_word};
 
 const HIDDEN: &str = "[hidden]";
@@ -77,9 +79,12 @@ impl Redactor {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
         // Local servers take any word as a key, and hiding that word would mangle ordinary text.
         let is_real = |secret: &String| secret.len() >= 8 && !["lm-studio", "not-needed"].contains(&secret.as_str());
-        let mut secrets: Vec<_> = secrets.into_iter().filter(is_real).collect();
+        // Some text is JSON already when it is redacted.
+        let spellings = |secret: String| [secret.replace('\\', "\\\\").replace('"', "\\\""), secret];
+        let mut secrets: Vec<_> = secrets.into_iter().filter(is_real).flat_map(spellings).collect();
         // One secret may contain another.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.dedup();
         Self(secrets.into())
     }
 
@@ -91,6 +96,20 @@ impl Redactor {
         let hide =
             |text: String, secret: &String| if text.contains(secret) { text.replace(secret, HIDDEN) } else { text };
         self.0.iter().fold(text.into(), hide)
+    }
+
+    pub fn redact_in_place(&self, text: &mut String) {
+        *text = self.redact(std::mem::take(text));
+    }
+
+    /// Every text in it, however deep.
+    pub fn redact_json(&self, value: &mut Json) {
+        match value {
+            Json::String(text) => self.redact_in_place(text),
+            Json::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Json::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
+        }
     }
 
     /// For a text that was cut or is still growing: also drops an end that may be the start of a secret.
@@ -117,6 +136,13 @@ impl Redactor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_inside_json_too() {
+        let secret = r#"made"up\password"#;
+        let json = Redactor::new([secret.to_owned()]).redact(serde_json::json!({"said": secret}).to_string());
+        assert_eq!(json, r#"{"said":"[hidden]"}"#);
+    }
 
     #[test]
     fn a_secret_that_comes_in_pieces_is_passed_on_hidden() {

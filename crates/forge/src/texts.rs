@@ -42,7 +42,9 @@ pub(crate) fn pull_body(request: &Request, comments: &[Comment]) -> Notice {
 pub(crate) fn with_report(body: &str, report: &str) -> String {
     let (start, end) = (mark("report"), mark("report-end"));
     let (before, rest) = body.split_once(&start).unwrap_or((body, ""));
-    let after = rest.split_once(&end).map_or("", |(_, after)| after);
+    // Without the end's mark, nothing tells the old report from what someone wrote after it.
+    let (before, after) =
+        rest.split_once(&end).map_or(([before, rest].concat(), ""), |(_, after)| (before.into(), after));
     format!("{}\n\n{start}\n{report}\n\n{end}{after}", before.trim_end()).trim().into()
 }
 
@@ -333,5 +335,18 @@ impl Phase {
             Self::Watch { .. } => notice!("watching CI", "CI の確認"),
             Self::Close(_) => notice!("closing", "終了処理"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn people_s_words_round_a_report_stay_even_if_they_removed_its_end() {
+        let body = with_report("Before", "first") + "\nAfter";
+        assert_eq!(with_report(&body, "second"), body.replace("first", "second"));
+        let again = with_report(&with_report(&body.replace(&mark("report-end"), ""), "second"), "third");
+        assert!(["Before", "After", "third"].iter().all(|text| again.contains(text)) && !again.contains("second"));
     }
 }

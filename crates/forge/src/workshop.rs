@@ -121,6 +121,7 @@ impl Tasks {
     pub(crate) fn backend(&self) -> Backend {
         match (self.config.workshop.uses_containers, self.parts.tools.sandbox.backend) {
             (Some(true), usual) if !usual.is_container() => Backend::Docker,
+            (Some(false), usual) if usual.is_container() => Backend::Auto,
             (_, usual) => usual,
         }
     }

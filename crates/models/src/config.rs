@@ -161,20 +161,35 @@ impl ModelsConfig {
         let inherited = main.map(|main| Access {
             base_url: Some(main.base_url),
             api_key: main.api_key,
-            context_length: main.context_length.filter(|_| main.name.id == name.id),
+            context_length: if main.name.id == name.id {
+                main.context_length
+            } else {
+                self.access(name.provider).context_length
+            },
         });
         self.spec(name, own.or(inherited.as_ref().unwrap_or(self.access(name.provider))))
     }
 
     /// The main model, then the fallbacks. The error names the setting that is missing.
     pub fn specs(&self, main: &ModelName) -> Result<Vec<ModelSpec>, Notice> {
-        let mut specs = vec![self.main_spec(main)];
+        self.with_fallbacks(self.main_spec(main), &self.main)
+    }
+
+    /// The same for `local-llm`, whose address and key are its own.
+    pub fn local_specs(&self, id: &str) -> Result<Vec<ModelSpec>, Notice> {
+        self.with_fallbacks(self.local.spec(id), &Access::default())
+    }
+
+    /// A fallback of the same provider and wire as `main` gets what is `shared`.
+    fn with_fallbacks(&self, main: ModelSpec, shared: &Access) -> Result<Vec<ModelSpec>, Notice> {
+        let kind = (main.name.provider, main.name.wire);
+        let mut specs = vec![main];
         for (name, own) in &self.fallbacks {
             let access = if own.base_url.is_some() {
                 // Another server never gets the keys of the others.
                 own.clone()
-            } else if (name.provider, name.wire) == (main.provider, main.wire) {
-                own.or(&self.main).or(self.access(name.provider))
+            } else if (name.provider, name.wire) == kind {
+                own.or(shared).or(self.access(name.provider))
             } else {
                 own.or(self.access(name.provider))
             };

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use banto_core::{Notice, notice};
-use banto_net::Client;
+use banto_net::{BaseUrl, Client};
 use serde_json::Value;
 
+use crate::config::Access;
 use crate::wire::{self, Wire, items, text};
-use crate::{ModelName, ModelsConfig, NO_KEY, Provider};
+use crate::{ModelName, ModelSpec, ModelsConfig, NO_KEY, Provider};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -37,11 +38,7 @@ pub async fn detect(config: &ModelsConfig, client: &Client) -> Option<Detected> 
             _ => continue,
         };
         let spec = config.main_spec(&model);
-        let url = wire::models_url(&spec);
-        let Ok(response) = wire::authorise(client.get(url), &spec).timeout(PATIENCE).send().await else { continue };
-        let Some(id) = response.json().await.ok().and_then(|list| first_chat_model(model.wire, &list)) else {
-            continue;
-        };
+        let Some(id) = first_listed(&spec, client).await else { continue };
         model.id = id;
         let server = spec.base_url;
         let notice = notice!(
@@ -51,6 +48,22 @@ pub async fn detect(config: &ModelsConfig, client: &Client) -> Option<Detected> 
         return Some(Detected { model, notice });
     }
     None
+}
+
+/// For an OpenAI-compatible server that needs no key: its address, with `/v1` if that was left out, and its first model.
+pub async fn look_at(url: &BaseUrl, config: &ModelsConfig, client: &Client) -> Option<(BaseUrl, String)> {
+    for url in [url.clone(), BaseUrl::built_in(&format!("{url}/v1"))] {
+        let access = Access { base_url: Some(url.clone()), ..Access::default() };
+        if let Some(id) = first_listed(&config.spec(&ModelName::openai_chat(""), access), client).await {
+            return Some((url, id));
+        }
+    }
+    None
+}
+
+async fn first_listed(spec: &ModelSpec, client: &Client) -> Option<String> {
+    let response = wire::authorise(client.get(wire::models_url(spec)), spec).timeout(PATIENCE).send().await.ok()?;
+    first_chat_model(spec.name.wire, &response.json().await.ok()?)
 }
 
 /// The variable that holds a key for this provider. A bare `LLM_API_KEY` shows by its form whose it is.

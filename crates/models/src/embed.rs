@@ -9,7 +9,7 @@ use banto_net::{Client, describe};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
-use crate::{BuiltIn, ModelSpec, Provider};
+use crate::{BuiltIn, ModelSpec, wire};
 
 /// A local server may have to load the model first.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -54,16 +54,13 @@ impl Embeddings {
     }
 
     async fn ask_server(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
-        let ModelSpec { name, base_url, api_key, .. } = &self.spec;
-        let version = if name.provider == Provider::Ollama && !base_url.as_str().ends_with("/v1") { "/v1" } else { "" };
-        let url = format!("{base_url}{version}/embeddings");
+        let (name, url) = (&self.spec.name, wire::embeddings_url(&self.spec));
         let fault = |why: String| EmbedError {
             why: format!("{name} at {url} gave no embeddings: {why}. Check EMBEDDING_MODEL and EMBEDDING_BASE_URL."),
             is_refusal: false,
         };
         let request = self.client.post(&url).timeout(PATIENCE).json(&json!({"model": name.id, "input": texts}));
-        let request = api_key.iter().fold(request, |request, key| request.bearer_auth(key.expose()));
-        let response = request.send().await.map_err(|error| fault(describe(error)))?;
+        let response = wire::authorise(request, &self.spec).send().await.map_err(|error| fault(describe(error)))?;
         let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
         if !status.is_success() {
             let why = format!("HTTP {status} {}", preview(body["error"]["message"].as_str().unwrap_or_default(), 200));

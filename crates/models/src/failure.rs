@@ -108,8 +108,8 @@ impl Failure {
                 "これはあなたが設定したモデルです。コンソールの「設定」で名前、アドレス、キーを確認してください。",
             ),
             Kind::Unreachable => notice!(
-                "Check that the server is running, and that LLM_BASE_URL and any HTTPS_PROXY are right.",
-                "サーバーが起動しているか、LLM_BASE_URL と HTTPS_PROXY が正しいかを確認してください。",
+                "Check that the server is running, and that its address and any HTTPS_PROXY are right. `banto config` shows whether LLM_BASE_URL or another setting gave it.",
+                "サーバーが起動しているか、アドレスと HTTPS_PROXY が正しいかを確認してください。設定元（LLM_BASE_URL など）は `banto config` で分かります。",
             ),
             Kind::Certificate => notice!(
                 "If the server or proxy uses a private CA, set SSL_CERT_FILE to that CA's PEM file.",
@@ -239,19 +239,31 @@ fn window_in(evidence: &str) -> Option<u64> {
 /// Some servers name the wait only in words: "try again in 1.5s", "retry in 2m30s".
 fn wait_in(evidence: &str) -> Option<Duration> {
     let (number, unit) = ["try again in", "retry in"].iter().find_map(|marker| number_after(evidence, marker))?;
-    let seconds = match unit.trim_start().as_bytes() {
-        [b'm', b's', ..] => 0.001,
-        [b's', ..] => 1.0,
-        [b'm', ..] => 60.0,
-        [b'h', ..] => 3600.0,
-        _ => return None,
+    Duration::try_from_secs_f64(seconds_in(number, unit)?).ok()
+}
+
+/// `after` begins with the number's unit, and may go on with a smaller part.
+fn seconds_in(number: f64, after: &str) -> Option<f64> {
+    let (unit, rest) = match after.trim_start() {
+        after if after.starts_with("ms") => (0.001, ""),
+        after if after.starts_with('s') => (1.0, ""),
+        after => {
+            after.strip_prefix('m').map(|rest| (60.0, rest)).or(after.strip_prefix('h').map(|rest| (3600.0, rest)))?
+        }
     };
-    Duration::try_from_secs_f64(number * seconds).ok()
+    let smaller = number_after(rest, "").and_then(|(number, after)| seconds_in(number, after));
+    Some(number * unit + smaller.unwrap_or(0.0))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wait_in_words_is_read_whole() {
+        let waits = ["retry in 2m30s.", "try again in 1h2m3.5s", "retry in 250ms", "retry in 3 minutes"];
+        assert_eq!(waits.map(|wait| wait_in(wait).unwrap().as_secs_f64()), [150.0, 3723.5, 0.25, 180.0]);
+    }
 
     #[test]
     fn errors_are_sorted_by_what_to_do_next() {

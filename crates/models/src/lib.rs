@@ -19,7 +19,7 @@ mod wire;
 pub use built_in::{BuiltIn, RUN_ARGUMENT, unrunnable};
 pub use chain::Models;
 pub use config::{ModelSpec, ModelsConfig, NO_KEY};
-pub use detect::{Detected, detect};
+pub use detect::{Detected, detect, look_at};
 pub use embed::Embeddings;
 pub use local_llm::LocalLlm;
 pub use name::{ModelName, Provider};

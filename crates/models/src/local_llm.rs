@@ -30,7 +30,7 @@ impl LocalLlm {
         let silence = settings.optional(own("timeout_ms").or_variable("TIMEOUT_MS"));
         let silence = silence.map(|Count(count)| Duration::from_millis(count.min(LONGEST_MS)));
         let (first_byte_timeout, idle_timeout) =
-            (silence.or(shared.first_byte_timeout), silence.or(shared.idle_timeout));
+            (shared.first_byte_timeout.or(silence), shared.idle_timeout.or(silence));
         Self {
             model: settings.optional(own("model")),
             base_url: settings.get(own("base_url"), BaseUrl::built_in("http://localhost:11434")),

@@ -5,12 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::tokens;
-use banto_core::{
-    Approval, Arguments, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, ToolCall, Usage,
-};
+use banto_core::{Approval, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, Usage};
 use banto_net::Backoff;
 use banto_store::{Call, Ending, Lease, Reserved, StoreError};
-use serde_json::Value;
 
 use crate::{Runtime, Update, lock};
 
@@ -57,41 +54,12 @@ impl RunHost<'_> {
     pub async fn finish(&self, mut ending: Ending) -> Result<(), Halt> {
         ending.text = ending.text.map(|text| self.runtime.setup.redactor.redact(text));
         if let Some((_, step)) = &mut ending.last_step {
-            self.redact(step);
+            step.hide_secrets(&self.runtime.setup.redactor);
         }
         self.persist(|| self.runtime.store().finish(self.lease, &ending)).await?;
         self.runtime.count_end(self.run, ending.status);
         self.runtime.write_transcript(self.run, &ending).await;
         Ok(())
-    }
-
-    /// The journal is what later prompts and all transcripts are made from, so secrets stop here.
-    fn redact(&self, step: &mut Step) {
-        let text = match step {
-            Step::Said { text, .. } | Step::Summary { text, .. } | Step::Notice { text } => text,
-            Step::Replied(reply) => {
-                reply.calls.iter_mut().for_each(|call| self.redact_arguments(call));
-                &mut reply.text
-            }
-            Step::ToolResult { result, .. } => &mut result.text,
-            Step::Started { what: text } | Step::Decided { why: text, .. } => text,
-            Step::Effect { .. } | Step::Withdrawn | Step::Reset => return,
-        };
-        *text = self.runtime.setup.redactor.redact(std::mem::take(text));
-    }
-
-    /// An AI CLI can come across a secret that banto never showed it.
-    fn redact_arguments(&self, call: &mut ToolCall) {
-        let Arguments::Valid(arguments) = &mut call.arguments else { return };
-        let mut values = Vec::from_iter(arguments.values_mut());
-        while let Some(value) = values.pop() {
-            match value {
-                Value::String(text) => *text = self.runtime.setup.redactor.redact(std::mem::take(text)),
-                Value::Array(items) => values.extend(items),
-                Value::Object(fields) => values.extend(fields.values_mut()),
-                _ => {}
-            }
-        }
     }
 }
 
@@ -102,7 +70,7 @@ impl Host for RunHost<'_> {
     }
 
     async fn append(&self, key: &str, mut step: Step) -> Result<Entry, Halt> {
-        self.redact(&mut step);
+        step.hide_secrets(&self.runtime.setup.redactor);
         let seq = self.persist(|| self.runtime.store().append(self.lease, key, &step)).await?;
         Ok(Entry { seq, run: self.run.id.clone(), key: key.into(), step })
     }
@@ -156,6 +124,7 @@ impl Host for RunHost<'_> {
             self.runtime.lang(),
             question.patience.unwrap_or(self.runtime.setup.config.approval_timeout),
         );
+        let question = &question.clone().without_secrets(&self.runtime.setup.redactor);
         self.persist(|| store.ask(self.lease, self.run, key, question, lang, timeout)).await
     }
 

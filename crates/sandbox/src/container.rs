@@ -50,9 +50,8 @@ pub fn command(backend: Backend, config: &SandboxConfig, job: &Job, mounts: &[Mo
     };
     command.args(job.environment.iter().flat_map(|(name, _)| ["--env", name]));
     if job.network {
-        // By name alone, so that no value shows in the list of processes. The CA file is not in the container.
-        let proxies = config.network_environment.iter().filter(|(name, _)| name != "SSL_CERT_FILE");
-        command.args(proxies.flat_map(|(name, _)| ["--env", name]));
+        // By name alone, so that no value shows in the list of processes.
+        command.args(config.network_environment.iter().flat_map(|(name, _)| ["--env", name]));
     } else {
         command.args(["--network", "none"]);
     }

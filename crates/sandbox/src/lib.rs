@@ -97,8 +97,7 @@ impl Sandbox {
             &[job.environment, &tenancy.map(|tenancy| tenancy.variables(backend)).unwrap_or_default()].concat();
         let job = &Job { script, environment, ..*job };
         let mounts = |system: bool| -> Result<Vec<Mount>, String> {
-            mounts::plan(job.bounds, &self.config, system)
-                .map_err(|error| format!("the sandbox cannot be set up: {error}"))
+            mounts::plan(job, &self.config, system).map_err(|error| format!("the sandbox cannot be set up: {error}"))
         };
         let environment = self.config.environment(job.network || backend == Backend::None);
         let mut _container = None;

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::SandboxConfig;
 use crate::programs::passes_through;
+use crate::{Job, SandboxConfig};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -67,7 +67,8 @@ pub(crate) struct Mount {
 }
 
 /// Outer paths come first, so that each mount overrides those before it. A container brings its own `system`.
-pub(crate) fn plan(bounds: &Bounds, config: &SandboxConfig, system: bool) -> io::Result<Vec<Mount>> {
+pub(crate) fn plan(job: &Job, config: &SandboxConfig, system: bool) -> io::Result<Vec<Mount>> {
+    let bounds = job.bounds;
     bounds.reserved.iter().filter(|path| path.symlink_metadata().is_err()).try_for_each(std::fs::create_dir_all)?;
     let real = |paths: &[PathBuf], access| -> Vec<Mount> {
         paths.iter().filter_map(|path| Some(Mount { path: path.canonicalize().ok()?, access })).collect()
@@ -77,15 +78,18 @@ pub(crate) fn plan(bounds: &Bounds, config: &SandboxConfig, system: bool) -> io:
     let mut hidden = real(&bounds.hidden, Access::Hide);
     mounts.extend(real(&[&bounds.read_only[..], &bounds.reserved].concat(), Access::Read));
     mounts.extend(real(&config.readable, Access::Read));
+    // In the workspace, a command could have made one of them a link to something hidden.
+    let as_named = |path: PathBuf| {
+        (path.exists() && !passes_through(&path, &bounds.workspace)).then_some(Mount { path, access: Access::Read })
+    };
+    let ca_file = config.network_environment.iter().filter(|(name, _)| name == "SSL_CERT_FILE");
+    // A tenancy has a copy of its own.
+    let needs_ca = system || (job.network && config.tenancy.is_none());
+    mounts.extend(ca_file.filter(|_| needs_ca).filter_map(|(_, path)| as_named(path.into())));
     if system {
         let home = std::env::home_dir().into_iter().flat_map(|home| TOOLCHAINS.iter().map(move |name| home.join(name)));
-        let ca_file =
-            config.network_environment.iter().filter(|(name, _)| name == "SSL_CERT_FILE").map(|(_, path)| path.into());
         // Under their own names, since /bin is often a link to /usr/bin and scripts need both.
-        let paths = SYSTEM.iter().map(PathBuf::from).chain(home).chain(ca_file);
-        // In the workspace, a command could have made one of them a link to something hidden.
-        let paths = paths.filter(|path| path.exists() && !passes_through(path, &bounds.workspace));
-        mounts.extend(paths.map(|path| Mount { path, access: Access::Read }));
+        mounts.extend(SYSTEM.iter().map(PathBuf::from).chain(home).filter_map(as_named));
         hidden.extend(real(&SYSTEM_SECRETS.iter().map(PathBuf::from).collect::<Vec<_>>(), Access::Hide));
     }
     // What lies below no mount is not there anyway.

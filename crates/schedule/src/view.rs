@@ -1,7 +1,7 @@
 //! Jobs and their histories as scripts see them.
 
 use banto_core::{Finding, Notice, PersonId, PieceKind, RunId, Status, dollars, notice};
-use banto_store::{Occurrence, Start};
+use banto_store::{DeliveryStatus, Occurrence, Start};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -193,11 +193,11 @@ pub(crate) fn delivery(occurrence: &Occurrence) -> (Delivery, Option<String>) {
     let counts = |piece: &&banto_store::Delivery| {
         piece.kind != PieceKind::Notice && !piece.is_report_of_failure() && !(is_quiet && piece.kind.is_result())
     };
-    let stands = |piece: &banto_store::Delivery| match piece.status.as_str() {
-        "delivered" => (Delivery::Delivered, None),
-        "unknown" => (Delivery::Unknown, None),
-        "failed" => (Delivery::Failed, piece.detail.clone()),
-        _ => (Delivery::Pending, None),
+    let stands = |piece: &banto_store::Delivery| match piece.status {
+        DeliveryStatus::Delivered => (Delivery::Delivered, None),
+        DeliveryStatus::Unknown => (Delivery::Unknown, None),
+        DeliveryStatus::Failed => (Delivery::Failed, piece.detail.clone()),
+        DeliveryStatus::Pending | DeliveryStatus::Sending => (Delivery::Pending, None),
     };
     occurrence.deliveries.iter().filter(counts).map(stands).max().unwrap_or((Delivery::None, None))
 }

@@ -74,7 +74,7 @@ fn stamp(path: &Path) -> (u64, bool) {
     )
 }
 
-/// The same in every process.
+/// The same in every process of one build. After an upgrade, the worst is a report that comes twice.
 pub(crate) fn hash(value: impl std::hash::Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

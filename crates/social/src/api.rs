@@ -54,7 +54,10 @@ impl Api {
     pub async fn exchange(&self, request: RequestBuilder) -> Result<Answer> {
         let broken = |error: banto_net::Error| {
             let trouble = if error.is_connect() || error.is_builder() { Trouble::Later(None) } else { Trouble::Unsure };
-            Fault { trouble, why: format!("{} did not answer: {}.", self.title, banto_net::describe(error)) }
+            Fault {
+                trouble,
+                why: format!("{} did not answer at {}: {}.", self.title, self.base, banto_net::describe(error)),
+            }
         };
         let mut response: Response = request.send().await.map_err(broken)?;
         let mut body = Vec::new();

@@ -228,11 +228,12 @@ impl SocialTool {
 
     async fn check_own_post(&self, draft: &Draft, call: &Call, key: &str) -> Result<(), String> {
         let today = self.social.parts.store.deeds(self.account.name, &self.social.today().to_string()).await;
+        let today = today.map_err(|error| Fault::from(error).why)?;
         let is_earlier =
             |row: &DeedRow| row.deed == Deed::Post && row.id.starts_with(call.run.as_str()) && row.id != key;
         if draft.visibility == Visibility::Direct {
             Err("Refused: from here, a direct post can only be a reply.".into())
-        } else if today.unwrap_or_default().into_iter().filter(is_earlier).count() >= ROUND_POSTS {
+        } else if today.into_iter().filter(is_earlier).count() >= ROUND_POSTS {
             Err(format!("Refused: you have made {ROUND_POSTS} posts of your own just now, and that is enough."))
         } else {
             Ok(())

@@ -9,7 +9,7 @@ use banto_core::arguments::{Args, spec};
 use banto_core::json::items;
 use banto_core::text::clip_middle;
 use banto_core::{
-    Call, Concern, Duty, Effect, Engine, Halt, Host, Input, Notice, Outcome, Reply, Run, Secret, Step, Tool,
+    Call, Concern, Duty, Effect, Engine, Halt, Host, Input, Notice, Outcome, Redactor, Reply, Run, Secret, Step, Tool,
     ToolOutput, ToolSpec, notice,
 };
 use banto_net::Method;
@@ -37,6 +37,7 @@ pub(crate) struct World {
 struct Command {
     api: Api,
     key: Secret,
+    redactor: Redactor,
     id: String,
     notification: Value,
     is_used: AtomicBool,
@@ -113,7 +114,8 @@ impl World {
         {
             return Err("It offers no choices.".into());
         }
-        Ok(Command { api, key, id: id.into(), notification: fetched["notification"].take(), is_used: false.into() })
+        let (redactor, notification) = (self.social.parts.redactor.clone(), fetched["notification"].take());
+        Ok(Command { api, key, redactor, id: id.into(), notification, is_used: false.into() })
     }
 }
 
@@ -249,7 +251,8 @@ impl Tool for Command {
     }
 
     async fn call(&self, arguments: &Map<String, Value>, _: &Call) -> Result<ToolOutput, String> {
-        let (body, comment) = self.read(arguments)?;
+        let (mut body, comment) = self.read(arguments)?;
+        self.redactor.redact_json(&mut body["params"]);
         self.is_used.store(true, Ordering::Relaxed);
         let request = self.api.request(Method::POST, "/agents/command", &[]).bearer_auth(self.key.expose()).json(&body);
         let (status, result) = match self.api.exchange(request).await {

@@ -60,7 +60,7 @@ pub use jobs::{Agenda, JobFilter, JobRow, JobWrite};
 pub use leases::{Holder, LEASE, Lease, Release, Running};
 pub use memories::{Kind, NewRecord, Reader, Record, Trust, audience_name};
 pub use occurrences::{NewOccurrence, Occurrence, Start};
-pub use outbox::{Delivered, Delivery, Draft, NextPiece, Taken};
+pub use outbox::{Delivered, Delivery, DeliveryStatus, Draft, NextPiece, Taken};
 pub use pairings::{Invitation, Pairing};
 pub use past::{PastDeed, PastRun, PastUsage};
 pub use people::{Identity, LinkFault};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use banto_core::{Piece, PieceKind, Place, Run, RunId, WorkerId};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::occurrences::note_failed_delivery;
 use crate::sql::{Durability, Row, Tx, query};
@@ -49,10 +49,31 @@ pub struct Delivery {
     pub piece: String,
     pub kind: PieceKind,
     pub place: String,
-    pub status: String,
+    pub status: DeliveryStatus,
     /// The platform's ids for its messages.
     pub messages: Vec<String>,
     pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryStatus {
+    Pending,
+    Sending,
+    /// With a detail, one of its earlier messages may not have arrived.
+    Delivered,
+    Unknown,
+    Failed,
+}
+
+impl DeliveryStatus {
+    pub fn name(self) -> &'static str {
+        ["pending", "sending", "delivered", "unknown", "failed"][self as usize]
+    }
+
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Sending)
+    }
 }
 
 impl Delivery {
@@ -258,7 +279,7 @@ impl Store {
                 piece: row.get("id")?,
                 kind: from_name(row.get("kind")?)?,
                 place: row.get("place")?,
-                status: row.get("status")?,
+                status: from_name(row.get("status")?)?,
                 messages: receipts(row, "receipts")?,
                 detail: row.get("detail")?,
             })

@@ -25,8 +25,8 @@ impl Store {
                        AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = r.id AND t.ended_at IS NULL))
                    AND (seq <= (SELECT context_from FROM conversations c WHERE c.id = steps.conversation)
                      OR EXISTS (
-                         SELECT 1 FROM conversations c JOIN runs r ON r.conversation = c.id AND r.seq = c.last_run
-                         WHERE c.id = steps.conversation AND r.kind IN ('job', 'heartbeat', 'social', 'task') AND r.finished_at < $3))",
+                         SELECT 1 FROM runs r WHERE r.conversation = steps.conversation
+                           AND r.seq = (SELECT MAX(seq) FROM runs l WHERE l.conversation = steps.conversation) AND r.kind IN ('job', 'heartbeat', 'social', 'task') AND r.finished_at < $3))",
             );
             let last = page.text("last")?;
             deleted += self

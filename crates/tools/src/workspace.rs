@@ -210,11 +210,9 @@ impl Fence {
         let named =
             [SKILL_FOLDERS, NESTED_SKILL_FOLDERS, INSTRUCTIONS].into_iter().flat_map(|names| self.guarded(names));
         let below = fold(path.strip_prefix(&self.root).unwrap_or(path));
-        let is_special = |part: &std::ffi::OsStr| {
-            [".git", ".claude", ".codex", ".gemini", "agents.md", "claude.md", "gemini.md", "skill.md"]
-                .iter()
-                .any(|name| part == *name)
-        };
+        // Anywhere else, a folder `skills` is an ordinary one.
+        let names = INSTRUCTIONS.iter().chain(&[".git", ".claude", ".codex", ".gemini", "SKILL.md"]);
+        let is_special = |part: &std::ffi::OsStr| names.clone().any(|name| part.eq_ignore_ascii_case(name));
         (self.has_guards && below.iter().any(is_special))
             || named.into_iter().any(|guarded| fold(path).starts_with(fold(&guarded)))
     }

@@ -105,11 +105,21 @@ fn router_of(web: Web, routes: impl IntoIterator<Item = Route>) -> Router {
     }
     // Only someone who has signed in learns which routes there are not.
     let refusal = |refuse| handler(Route::new(Method::GET, "/api/", Access::SignedIn, refuse, ""));
+    // Those that are set up have routes of their own, which win.
+    let webhook = Route::new(Method::POST, "/api/", Access::Anyone, no_webhook, "");
+    let router = router.route("/webhooks/{name}", on(MethodFilter::POST, handler(webhook)));
     router.method_not_allowed_fallback(refusal(no_method)).fallback(refusal(no_route))
 }
 
 fn no_route(_: Arc<Visit>, (): ()) -> Ready<Result<NoContent>> {
     ready(Err(Error::missing(notice!("There is no such route.", "そのページはありません。"))))
+}
+
+fn no_webhook(_: Arc<Visit>, (): ()) -> Ready<Result<NoContent>> {
+    ready(Err(Error::missing(notice!(
+        "This webhook is off. A forge's needs its token and a secret, such as GITHUB_WEBHOOK_SECRET, and Discord's needs the bot's token.",
+        "この Webhook は無効です。リポジトリ側にはトークンとシークレット（GITHUB_WEBHOOK_SECRET など）が、Discord にはボットのトークンが必要です。"
+    ))))
 }
 
 fn no_method(_: Arc<Visit>, (): ()) -> Ready<Result<NoContent>> {

@@ -35,7 +35,7 @@ impl<'a> Downloads<'a> {
 
     /// For a command that is itself the yes.
     pub fn allowed(config: &'a Config) -> Result<Self, Fault> {
-        let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+        let client = config.client()?;
         Ok(Self { is_allowed: Some(true), ..Self::new(config, &client) })
     }
 
@@ -149,7 +149,7 @@ impl<'a> Downloads<'a> {
 
 pub async fn provide_embeddings(config: &Config) -> Result<(), Fault> {
     let Some(spec) = config.models.embedding_spec() else { return Ok(()) };
-    Downloads::new(config, &banto_net::client(&config.net).map_err(Fault::Usage)?).provide(&spec.name).await
+    Downloads::new(config, &config.client()?).provide(&spec.name).await
 }
 
 fn choices() -> impl Iterator<Item = (&'static Choice, ModelName)> {

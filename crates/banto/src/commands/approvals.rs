@@ -26,11 +26,12 @@ pub async fn run(store: &Store, command: Approvals) -> Result<(), Fault> {
             Ok(print(&format!("Open questions: {}\n\n{}", open.len(), table(["RULE", "WHERE", "ALLOWS"], rows)))?)
         }
         Approvals::Answer { id, answer } => {
+            refuse_if_pinned(store, &id, &answer).await?;
             let by = &PersonId::new("terminal");
             match store.answer(&Answering { id: &id, text: &answer, by, source_id: None, owner: None }).await? {
-                Answered::Taken(_) => {
-                    Ok(print("Answered. The run goes on in the daemon, or in a terminal on its conversation.")?)
-                }
+                Answered::Taken(_) => Ok(print(
+                    "Answered. The run goes on in `banto serve`, or in `banto chat --conversation` with its conversation.",
+                )?),
                 Answered::NotUnderstood => Err(Fault::Usage("answer yes, no, conversation or always".into())),
                 Answered::NotOpen => {
                     Err(Fault::Failed(format!("no open question has the id {id}; `banto approvals list` shows them")))
@@ -42,4 +43,17 @@ pub async fn run(store: &Store, command: Approvals) -> Result<(), Fault> {
             false => Err(Fault::Failed(format!("no rule has the id {id}; `banto approvals list` shows them"))),
         },
     }
+}
+
+/// A daemon would take the run up, and fail it for want of the flags that it was asked with.
+async fn refuse_if_pinned(store: &Store, id: &str, answer: &str) -> Result<(), Fault> {
+    let Some(asked) = store.open_questions(None).await?.into_iter().find(|asked| asked.id == id) else { return Ok(()) };
+    let flags = store.run(&asked.run).await?.map(|run| run.input.insists_on.join(" ")).unwrap_or_default();
+    if flags.is_empty() {
+        return Ok(());
+    }
+    let conversation = asked.conversation;
+    Err(Fault::Usage(format!(
+        "this was asked with {flags}, so answer with `banto ask {flags} --conversation {conversation} {answer}`"
+    )))
 }

@@ -11,10 +11,17 @@ use crate::cli::Ask;
 use crate::config::{self, Config};
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
-use crate::terminal::{self, Mode, Terminal};
+use crate::terminal::{self, Mode, Stops, Terminal};
 
 pub async fn run(config: &Config, ask: Ask) -> Result<(), Fault> {
-    let text = if ask.text == ["-"] { read_stdin(config)? } else { ask.text.join(" ") };
+    let text = match &ask.text[..] {
+        [dash] if dash == "-" => read_stdin(config)?,
+        // On a terminal, it is a dash like any other.
+        [words @ .., dash] if dash == "-" && !std::io::stdin().is_terminal() => {
+            format!("{}\n\n{}", words.join(" "), read_stdin(config)?)
+        }
+        words => words.join(" "),
+    };
     let input = Input {
         images: ask.image.iter().map(|path| read_image(path)).collect::<Result<_, _>>()?,
         schema: ask.schema.as_deref().map(read_schema).transpose()?,
@@ -59,11 +66,12 @@ pub async fn run(config: &Config, ask: Ask) -> Result<(), Fault> {
 
 /// Only a person at a terminal answers. Piped text is not theirs to speak for.
 async fn read_answer() -> Option<String> {
+    let mut stops = Stops::listen(Mode::Ask).ok()?;
     let reading =
         std::io::stdin().is_terminal().then(|| tokio::task::spawn_blocking(|| std::io::stdin().lines().next()))?;
     tokio::select! {
         line = reading => line.ok()??.ok().filter(|line| !line.trim().is_empty()),
-        _ = tokio::signal::ctrl_c() => None,
+        () = stops.next() => None,
     }
 }
 

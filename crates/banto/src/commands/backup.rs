@@ -134,7 +134,9 @@ pub async fn restore(flags: &[Variable], file: &Path) -> Result<(), Fault> {
     still_running()?;
     let (input, scratch) = (File::open(file).map_err(|error| unusable(&error))?, home.scratch()?);
     let mut archive = tar::Archive::new(GzDecoder::new(input));
-    archive.unpack(scratch.path()).map_err(|error| unusable(&error))?;
+    let unreadable =
+        |error| unusable(&format!("it is damaged, or `banto backup` did not make it, or the disk is full ({error})"));
+    archive.unpack(scratch.path()).map_err(unreadable)?;
     // Its checksum is at the very end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(|error| unusable(&error))?;
     if !scratch.path().join(DATABASE).symlink_metadata().is_ok_and(|database| database.is_file()) {

@@ -57,6 +57,7 @@ async fn settle_on_a_model(config: &mut Config) -> Result<ModelChoice, Fault> {
         Ok(None) => {}
     }
     *config = super::init::choose_model(config, false).await?;
+    terminal::exit_on(&[tokio::signal::unix::SignalKind::terminate()])?;
     ModelChoice::require(config).await
 }
 

@@ -59,6 +59,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
         )));
     };
 
+    std::fs::write(home.moved_mark(), format!("{server}\n"))?;
     adopt_key(config, &target).await?;
     let has_own_key = home.key_file().exists();
     if has_own_key && config.accounts.has_encryption_key() {
@@ -73,7 +74,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
     }
     target.sync_files().await?;
     let attachments = app::attachments(config, &target).share_earlier().await?;
-    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let client = config.client()?;
     let checkouts = Services::new(config, &target, &client, None).tasks.share_checkouts().await?;
     target.close().await;
 
@@ -82,7 +83,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
     }
     print(&format!(
         "Copied to {server}, with the prompt files, skills, jobs and core memory, {attachments} attachments and {checkouts} checkouts.\n\
-         Now set DATABASE_URL before you start banto again. Without it, banto would go on with the old data in banto.db."
+         See that DATABASE_URL is in .env before you start banto again. Without it, banto would go on with the old data in banto.db."
     ))?;
     if has_own_key && !config.accounts.has_encryption_key() {
         print(&format!("Other workers need ENCRYPTION_KEY set to the first line of {}.", home.key_file().display()))?;

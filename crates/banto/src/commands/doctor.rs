@@ -98,6 +98,10 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
     match super::serve::listen(config) {
         Ok(_) => findings
             .add("server", Finding::Good(config.say(&notice!("{address} is free", "{address} は使用できます"))))?,
+        Err(_) if banto_runtime::has_live_worker(&config.home.locks()) && super::health::ask(config).await.is_ok() => {
+            let ready = notice!("the daemon is ready at {address}", "デーモンが {address} で稼働しています");
+            findings.add("server", Finding::Good(config.say(&ready)))?;
+        }
         Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => findings.doubt(
             "server",
             &notice!(

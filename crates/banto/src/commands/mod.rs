@@ -117,7 +117,7 @@ async fn with_services<T>(
     config: &Config,
     command: impl AsyncFnOnce(&Services) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let client = config.client()?;
     with_store(config, async |store| command(&Services::new(config, store, &client, None)).await).await
 }
 

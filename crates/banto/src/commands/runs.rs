@@ -86,7 +86,7 @@ fn show(config: &Config, report: &RunReport) -> String {
         report
             .deliveries
             .iter()
-            .map(|each| ("delivery", format!("{} ({:?} for {})", each.status, each.kind, each.place))),
+            .map(|each| ("delivery", format!("{} ({:?} for {})", each.status.name(), each.kind, each.place))),
     );
     lines.iter().map(labelled).collect::<Vec<_>>().join("\n")
 }

@@ -125,6 +125,12 @@ async fn greet(config: &Config, app: &App, address: SocketAddr) {
     if has_console && config.web.public_url.is_some() {
         said = said.then(&notice!("The console is at {origin}", "コンソール: {origin}"));
     }
+    if config.daemon.role == Role::Producer {
+        said = said.then(&notice!(
+            "This process only takes work in. It waits until `banto serve --role consumer` runs too.",
+            "このプロセスは受け付けのみを行います。処理には `banto serve --role consumer` も必要です。"
+        ));
+    }
     // With an admin group, the directory says who the admins are.
     if has_console
         && !config.accounts.has_admin_groups()

@@ -141,6 +141,7 @@ fn call(words: &[&str]) -> Result<(), Fault> {
     let why = match Command::new(words[0]).args(&words[1..]).output() {
         Ok(output) if output.status.success() => return Ok(()),
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => format!("this machine has no {}", words[0]),
         Err(error) => error.to_string(),
     };
     Err(Fault::Failed(format!(

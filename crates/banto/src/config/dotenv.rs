@@ -56,12 +56,19 @@ pub fn set(text: &str, name: &str, value: Option<&str>) -> String {
         true => format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
         false => format!("{name}={value}"),
     });
-    let is_old = |line: &str| assignment(line).is_some_and(|(other, _)| other.eq_ignore_ascii_case(name));
-    if text.lines().rfind(|line| is_old(line)) == new_line.as_deref() {
-        return text.into();
+    let (mut lines, mut kept, mut last_old) = (text.lines(), Vec::new(), None);
+    while let Some(line) = lines.next() {
+        // The lines of a value in quotes go with its first, and none of them is an entry of its own.
+        let (mut later, mut own) = (lines.clone(), vec![line]);
+        match entry(line, &mut later.by_ref().inspect(|more| own.push(more)), Source::Default) {
+            Ok(_) => lines = later,
+            Err(_) => own.truncate(1),
+        }
+        let is_old = assignment(line).is_some_and(|(other, _)| other.eq_ignore_ascii_case(name));
+        last_old = is_old.then(|| own.join("\n")).or(last_old);
+        kept.extend(own.into_iter().map(|line| if is_old { format!("# {line}") } else { line.into() }));
     }
-    let lines = text.lines().map(|line| if is_old(line) { format!("# {line}") } else { line.into() });
-    lines.chain(new_line).map(|line| line + "\n").collect()
+    if last_old == new_line { text.into() } else { kept.into_iter().chain(new_line).map(|line| line + "\n").collect() }
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
@@ -133,5 +140,9 @@ mod tests {
         assert!(text.starts_with("# mine\n# A=old\nB=kept\n"));
         assert_eq!(value(&text).unwrap(), awkward);
         assert_eq!(set(&text, "A", Some(awkward)), text);
+
+        let long = "A=\"one\ntwo\"\nB='three\nA=four'\n";
+        assert_eq!(set(long, "A", Some("one\ntwo")), long);
+        assert_eq!(set(long, "A", Some("new")), "# A=\"one\n# two\"\nB='three\nA=four'\nA=new\n");
     }
 }

@@ -93,6 +93,12 @@ impl Config {
         let zone = zone::read(&mut settings);
         let net = NetConfig::read(&mut settings);
         let (database, broker) = (Server::read(&mut settings, &net), BrokerConfig::read(&mut settings, &net));
+        if database.is_none() && home.moved_mark().exists() {
+            settings.add_warning(format!(
+                "this home was moved to PostgreSQL, and banto.db has only the old data. Set DATABASE_URL in .env, or delete {} to stay with that.",
+                home.moved_mark().display()
+            ));
+        }
         let daemon = DaemonConfig::read(&mut settings, &home.0);
         let clis = ClisConfig::read(&mut settings, net.as_environment());
         let backend = BackendConfig::read(&mut settings, &clis);
@@ -163,6 +169,10 @@ impl Config {
         let model = self.backend.model.clone().or(self.models.model.as_ref().map(ToString::to_string));
         let given = self.pinning_flags(model).filter(|(name, _)| was_given(name));
         Input { insists_on: given.map(|(_, flag)| flag).collect(), ..Input::text(text) }
+    }
+
+    pub fn client(&self) -> Result<banto_net::Client, Fault> {
+        banto_net::client(&self.net).map_err(Fault::Usage)
     }
 
     pub fn say(&self, notice: &Notice) -> String {

@@ -23,7 +23,7 @@ pub struct ModelChoice {
 impl ModelChoice {
     /// For work that calls no model.
     pub fn none(config: &Config) -> Result<Self, Fault> {
-        let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+        let client = config.client()?;
         Ok(Self { client, backend: Backend::Native, cli_model: None, specs: Vec::new() })
     }
 
@@ -100,7 +100,7 @@ impl ModelChoice {
         let specs = match &config.backend.chosen {
             Some(Backend::LocalLlm) => {
                 let id = config.backend.model.as_ref().or(models.local.model.as_ref());
-                id.map(|id| vec![models.local.spec(id)]).ok_or_else(lacks_model)
+                id.ok_or_else(lacks_model).and_then(|id| models.local_specs(id))
             }
             _ => models.model.as_ref().map_or(Ok(Vec::new()), |model| models.specs(model)),
         };

@@ -99,7 +99,10 @@ impl Switchboard {
                 )));
             }
             (Backend::LocalLlm, Some(id)) => {
-                agent.model = self.connect(&backend, vec![self.models.local.spec(&id)]);
+                // The one that the settings name has its fallbacks with it.
+                if backend != self.choice.backend || picks.model.is_some() {
+                    agent.model = self.connect(&backend, vec![self.models.local.spec(&id)]);
+                }
                 agent.prompt.extra =
                     self.instructions(picks, person).map_err(|why| Halt::Failed(Notice::plain(why)))?;
             }

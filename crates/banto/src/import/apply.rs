@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use banto_core::crypto::{sha256, short_sha256};
-use banto_core::{Audience, Person, PersonId, Redactor, Role, RunKind, Step};
+use banto_core::{Audience, Person, PersonId, Redactor, Role, RunKind};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
 use banto_store::{Change, PastRun, Store};
 
@@ -129,7 +129,7 @@ async fn add_history(
         ledger.added += 1;
     }
     for mut task in std::mem::take(&mut haul.tasks) {
-        task.steps.iter_mut().for_each(|(_, step)| hide_in_step(step, redactor));
+        task.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(redactor));
         let (what, busy) = (
             format!("task {}", task.uuid),
             format!("Task {}: banto has one of its own at work on {}.", task.uuid, task.at),
@@ -167,16 +167,8 @@ async fn add_history(
 }
 
 fn hide_secrets(run: &mut PastRun, redactor: &Redactor) {
-    for text in run.result.iter_mut().chain([&mut run.new.input.text]) {
-        *text = redactor.redact(&*text);
-    }
-    run.steps.iter_mut().for_each(|(_, step)| hide_in_step(step, redactor));
-}
-
-fn hide_in_step(step: &mut Step, redactor: &Redactor) {
-    if let Ok(hidden) = serde_json::to_string(step).and_then(|json| serde_json::from_str(&redactor.redact(json))) {
-        *step = hidden;
-    }
+    run.result.iter_mut().chain([&mut run.new.input.text]).for_each(|text| redactor.redact_in_place(text));
+    run.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(redactor));
 }
 
 /// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.

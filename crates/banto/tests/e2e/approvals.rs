@@ -180,3 +180,33 @@ async fn with_no_sandbox_a_workspace_that_holds_the_home_runs_nothing() {
         &["Refused", "WORKSPACE_PATH"],
     );
 }
+
+#[tokio::test]
+async fn a_secret_that_a_model_comes_up_with_is_stored_nowhere() {
+    let secret = r#"made"up-password-1"#;
+    let answer = banto_testkit::Answer::default()
+        .thinking(secret)
+        .and_call("exec", json!({"command": format!("echo {secret}")}));
+    let (banto, _model) = crate::scripted([answer]);
+    let banto = banto.env("SHOP_PASSWORD", secret);
+    assert_has(banto.ask("Go").await.failed(1), &["echo [hidden]"]);
+    let stored = ["steps", "approvals", "outbox"].map(|table| banto.sql(&[&format!("SELECT * FROM {table}")]).concat());
+    assert!(stored[1].contains("[hidden]") && !stored.concat().contains("up-password"), "{stored:?}");
+}
+
+#[tokio::test]
+async fn a_question_of_a_run_with_flags_is_answered_only_with_them() {
+    let (banto, _model) = marking();
+    banto.run(&["--model", "openai/chat/other", "ask", "-c", "c", "Go"]).await.failed(1);
+    let id = banto.json(&["approvals", "list"]).await["open"][0]["id"].clone();
+    let refused = banto.run(&["approvals", "answer", id.as_str().unwrap(), "yes"]).await;
+    assert_has(refused.failed(2), &["`banto ask --model openai/chat/other --conversation c yes`"]);
+    banto.run(&["ask", "--model", "openai/chat/other", "--conversation", "c", "yes"]).await.ok();
+}
+
+#[tokio::test]
+async fn no_command_outlasts_the_operator_s_limit() {
+    let banto = crate::banto().env("PATH", "/usr/bin:/bin").env("SANDBOX", "none").env("SKIP_PERMISSIONS", "true");
+    let sleep = ("exec", json!({"command": "sleep 600", "timeout": 900}));
+    assert_has(&crate::results(&mut banto.env("EXEC_TIMEOUT", "0.2"), vec![sleep]).await[0], &["deadline of 0.2 s"]);
+}

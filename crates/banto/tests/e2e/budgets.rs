@@ -117,3 +117,18 @@ async fn a_small_run_budget_does_not_block_a_conversation() {
         banto.ask(&"b".repeat(2400)).await.ok();
     }
 }
+
+#[tokio::test]
+async fn writing_to_the_cache_has_its_own_price() {
+    let events = [
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 100, "cache_creation_input_tokens": 1000}}}),
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "ok"}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 10}}),
+        json!({"type": "message_stop"}),
+    ];
+    let model = FakeModel::script([Answer::raw(events.map(|event| format!("data: {event}\n\n")))]);
+    let banto = crate::banto().on(&model, banto_testkit::Wire::Anthropic);
+    banto.write("config.yaml", "prices: {fake: {input: 2, output: 10, cache_write: 3}}");
+    assert_eq!(banto.json(&["ask", "Hi"]).await["usage"]["cost_usd"], 0.0033);
+}

@@ -163,3 +163,10 @@ async fn mcp_reference_server_works_over_stdio_and_http() {
     banto.on(&model, Wire::Chat).env("MAX_STEPS", "2").ask("Go").await;
     assert_has(&model.last().raw, &["data:image/png;base64,"]);
 }
+
+#[tokio::test]
+async fn a_server_that_cannot_be_reached_says_why() {
+    let (nobody, banto) = (banto_testkit::ClosedPort::hold(), crate::banto());
+    banto.write("config.yaml", format!("mcp_servers: [{{name: far, url: 'http://{}/mcp'}}]", nobody.address()));
+    assert_has(&banto.run(&["doctor"]).await.stdout, &["far failed", "refused", "check its `url`"]);
+}

@@ -207,7 +207,7 @@ async fn the_outbox_keeps_order_through_delays_and_failures() {
     runtime.deliver(&place, &platform).await.unwrap();
     assert_eq!(*platform.sent.lock().unwrap(), ["re: 1", "re: 1", "re: 2", "re: 3"]);
     let failed = runtime.store().deliveries(&runs[2]).await.unwrap().remove(0);
-    assert_eq!((failed.status.as_str(), failed.detail.as_deref()), ("failed", Some("gone")));
+    assert_eq!((failed.status.name(), failed.detail.as_deref()), ("failed", Some("gone")));
 }
 
 #[tokio::test]
@@ -234,7 +234,7 @@ async fn a_send_that_was_cut_off_is_looked_for_before_it_is_repeated() {
         work(&next);
         next.deliver(&place, &platform).await.unwrap();
         assert_eq!(platform.sent.lock().unwrap().len(), sends);
-        assert_eq!(next.store().deliveries(&run).await.unwrap()[0].status, outcome);
+        assert_eq!(next.store().deliveries(&run).await.unwrap()[0].status.name(), outcome);
     }
 }
 

@@ -39,6 +39,7 @@ async fn runs_commands(banto: Banto) {
             exec("sleep 600 & echo left behind"),
             exec("seq 30000"),
             exec("yes"),
+            ("command-executor_execute_command", json!({"command": "ls", "working_directory": "it's here"})),
         ],
     )
     .await;
@@ -46,6 +47,7 @@ async fn runs_commands(banto: Banto) {
     assert_eq!((banto.read("workspace/made").as_str(), got[1].as_str()), ("出力\n", "x\n[Exit status 0]"));
     assert!(!got[2].contains("LLM_") && !got[2].contains("TOKEN"), "{}", got[2]);
     assert_has(&got[3], &["deadline of 1 s"]);
+    assert_eq!(got[7], got[1]);
     assert_eq!(got[4], "left behind\n[Exit status 0]");
     assert!(got[5].len() < 25_000 && got[5].starts_with("1\n2\n") && got[5].contains("\n30000\n"));
     assert_has(got[6].lines().last().unwrap(), &["Ended after printing"]);
@@ -120,6 +122,17 @@ async fn docker_runs_and_confines_commands() {
     runs_commands(in_docker()).await;
     confines_commands(in_docker(), false).await;
     confines_commands(in_docker(), true).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Docker engine at BANTO_TEST_DOCKER, with the image banto-test"]
+async fn docker_gives_the_private_ca_to_a_command_with_the_network() {
+    let (banto, certificate) =
+        (in_docker().env("SANDBOX_NETWORK", "true"), banto_testkit::Proxy::start("a.test", "127.0.0.1:9").await);
+    banto.write("ca.pem", &certificate.ca_pem);
+    banto.write(".env", "SSL_CERT_FILE=ca.pem");
+    let look = ("exec", json!({"command": "head -1 $SSL_CERT_FILE", "network": true}));
+    assert_has(&results(&mut { banto }, vec![look]).await[0], &["BEGIN CERTIFICATE"]);
 }
 
 /// A command that sends one request to the site.

@@ -223,3 +223,45 @@ async fn other_programs_secrets_are_hidden_unless_they_are_ordinary_words() {
     let banto = banto().on(&model, Wire::Chat).env("DB_PASSWORD", "postgres").env("GH_TOKEN", "made-up-0123");
     assert_eq!(banto.ask("postgres made-up-0123").await.ok(), "re: postgres [hidden]");
 }
+
+#[tokio::test]
+async fn each_provider_s_section_gives_its_model_key_and_window() {
+    let model = FakeModel::echo();
+    let (origin, v1) = (model.origin.clone(), format!("{}/v1", model.origin));
+    let sections = [("openai", &v1), ("anthropic", &origin), ("gemini", &v1), ("ollama", &origin), ("lmstudio", &v1)];
+    for (provider, url) in sections {
+        let (banto, field) =
+            (banto().without("LMSTUDIO_BASE_URL"), if provider == "ollama" { "endpoint" } else { "base_url" });
+        let section = format!("{field}: {url}, model: m, api_key: {KEY}, context_length: 4000");
+        banto.write(
+            "config.yaml",
+            format!("llm:\n  provider: {provider}\n  max_tokens: 9000\n  {provider}: {{{section}}}"),
+        );
+        banto.ask("Hi").await.ok();
+        let seen = model.last();
+        assert!(seen.body["model"] == "m" && format!("{:?}", seen.headers).contains(KEY), "{provider}");
+        // A reply gets only what the window leaves.
+        let limits =
+            [&seen.body["max_tokens"], &seen.body["max_completion_tokens"], &seen.body["options"]["num_predict"]];
+        assert!(limits.iter().find_map(|limit| limit.as_u64()).unwrap() < 4000, "{provider}");
+    }
+}
+
+#[tokio::test]
+async fn another_model_of_a_provider_keeps_the_window_of_its_section() {
+    let model = FakeModel::echo();
+    let banto = banto().env("LLM_MODEL", "ollama/big").env("OLLAMA_HOST", &model.origin);
+    banto.write("config.yaml", "llm: {ollama: {context_length: 9000}}");
+    banto.ask("/model ollama/small").await.ok();
+    banto.ask("Hi").await.ok();
+    assert_eq!(json!([model.last().body["model"], model.last().body["options"]["num_ctx"]]), json!(["small", 9000]));
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn the_server_listens_where_it_is_told_to() {
+    let model = FakeModel::echo();
+    let banto = banto().on(&model, Wire::Chat).env("BIND_ADDRESS", "127.0.0.2");
+    let daemon = banto.serve().await;
+    assert!(daemon.origin.starts_with("http://127.0.0.2:") && daemon.health().await == 200, "{}", daemon.origin);
+}

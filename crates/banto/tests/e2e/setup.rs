@@ -81,3 +81,45 @@ async fn doctor_checks_each_part_and_gives_each_fix() {
     ];
     assert_has(&output.stdout, &parts);
 }
+
+#[tokio::test]
+async fn init_offers_a_server_s_own_model_and_can_be_stopped_after_trying_it() {
+    let (model, banto) = (FakeModel::echo(), banto());
+    let mut pty = banto.on_terminal(&["init"]);
+    for (question, answer) in [("Number", "6"), ("Address", model.origin.as_str()), ("Model [", ""), ("API key", "")] {
+        pty.expect(question).await;
+        pty.press(&format!("{answer}\r"));
+    }
+    pty.expect("[no]").await;
+    assert_has(&banto.read(".env"), &["LLM_MODEL=openai/chat/", &format!("LLM_BASE_URL={}/v1", model.origin)]);
+    pty.process.signal(rustix::process::Signal::INT);
+    assert_eq!(pty.process.finish().await.code, Some(1));
+}
+
+#[tokio::test]
+async fn a_key_in_the_wrong_place_or_form_is_pointed_out() {
+    let model = FakeModel::echo();
+    let banto = banto_on(&model).without("LLM_API_KEY");
+    banto.write("config.yaml", "llm:\n  api_key: ${MY_KEY}\n");
+    let output = banto.run(&["doctor"]).await;
+    assert_has(output.ok(), &["config.yaml:2 has a secret. Set LLM_API_KEY in .env"]);
+    assert_has(&output.stderr, &["config.yaml:2: llm.api_key: variables are not expanded"]);
+    let keyless = crate::banto().env("LLM_MODEL", "gpt-4o");
+    assert_has(keyless.ask("Hi").await.failed(2), &["OPENAI_API_KEY", "LLM_API_KEY"]);
+}
+
+#[tokio::test]
+async fn ask_adds_what_is_piped_to_a_question() {
+    let model = FakeModel::echo();
+    banto_on(&model).run_with_input(&["ask", "-c", "c", "Review this", "-"], "a diff\n").await.ok();
+    assert!(model.last().said().ends_with("Review this\n\na diff"));
+}
+
+#[tokio::test]
+async fn doctor_knows_its_own_daemon() {
+    let model = FakeModel::echo();
+    let banto = banto_on(&model);
+    let daemon = banto.serve().await;
+    let banto = banto.env("PORT", daemon.origin.rsplit(':').next().unwrap());
+    assert_has(banto.run(&["doctor"]).await.ok(), &["ok    server     the daemon is ready"]);
+}

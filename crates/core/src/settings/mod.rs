@@ -247,6 +247,9 @@ impl Settings {
             }
             None => (default, Source::Default),
         };
+        if value.iter().flat_map(T::secrets).any(names_a_variable) {
+            self.warn(&key, "variables are not expanded, so this is the secret as it stands; give the value itself");
+        }
         self.report.secrets.extend(value.iter().flat_map(T::secrets).map(String::from));
         let shown = value.as_ref().map(T::to_string);
         self.report.effective.push(Effective { name: key.name(), key: key.path.join("."), value: shown, source });
@@ -281,6 +284,12 @@ impl Variable {
     fn is_named(&self, name: &str) -> bool {
         self.name == name || (self.source != Source::Environment && self.name.eq_ignore_ascii_case(name))
     }
+}
+
+/// As `$MY_KEY` and `${MY_KEY}` do.
+fn names_a_variable(text: &str) -> bool {
+    let name = text.strip_prefix('$').unwrap_or_default().trim_matches(['{', '}']);
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 pub fn is_secret_name(name: &str) -> bool {

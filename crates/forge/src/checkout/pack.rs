@@ -5,6 +5,7 @@ use std::fs;
 
 use banto_store::KeptWork;
 use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
 
 use super::git::{GitError, Result};
 use super::{BASE, Checkout, REMOTE, SOILED};
@@ -71,19 +72,23 @@ impl Checkout {
         }
         git.text(&["update-ref", PACKED, &on_top]).await?;
         git.text(&["bundle", "create", "--quiet", &file.to_string_lossy(), PACKED, "--not", BASE]).await?;
-        let bundle = (file.metadata()?.len() <= MAX_BUNDLE_BYTES).then(|| fs::read(&file)).transpose()?;
-        fs::remove_file(file)?;
+        let take = move || {
+            let bundle = (file.metadata()?.len() <= MAX_BUNDLE_BYTES).then(|| fs::read(&file)).transpose()?;
+            fs::remove_file(file).map(|()| bundle)
+        };
+        let bundle = spawn_blocking(take).await.map_err(std::io::Error::from)??;
         let too_large =
             || GitError { why: format!("it is over the limit of {} MiB", MAX_BUNDLE_BYTES >> 20), is_passing: false };
         Ok(Some(KeptWork { note: json, bundle: bundle.ok_or_else(too_large)? }))
     }
 
     /// Replaces whatever is here. If the base branch has been rewritten so that the bundle no longer fits, there is no checkout.
-    pub async fn unpack(&self, json: &str, bundle: &[u8]) -> Result<()> {
+    pub async fn unpack(&self, json: &str, bundle: Vec<u8>) -> Result<()> {
         let (git, file) = (&self.git, self.folder.join("bundle"));
         let Note { branch, head, tree, pushed, excluded } = serde_json::from_str(json).map_err(std::io::Error::from)?;
         self.start_afresh(&branch, &excluded).await?;
-        fs::write(&file, bundle)?;
+        let to = file.clone();
+        spawn_blocking(move || fs::write(to, bundle)).await.map_err(std::io::Error::from)??;
         // The base may have moved on from the commits that the bundle builds on.
         let mut deeper = ["--deepen=100", "--unshallow"].into_iter();
         while !git.holds(&["bundle", "verify", "--quiet", &file.to_string_lossy()]).await? {

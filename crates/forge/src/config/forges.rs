@@ -93,7 +93,17 @@ impl ForgeConfig {
             (settings.optional(key("personal_access_token")), settings.optional::<BaseUrl>(key("api_url")));
         let (bot_name, webhook_secret) = (settings.optional(key("bot_name")), settings.optional(key("webhook_secret")));
         let named = |name: String| Watched { name, checks: Vec::new(), setup: Vec::new() };
-        let repositories = settings.list_with(key("repositories"), Watched::read, |Repo(name)| named(name));
+        let mut repositories = settings.list_with(key("repositories"), Watched::read, |Repo(name)| named(name));
+        // A variable says which are watched, and the file still says how each is set up and checked.
+        if settings.is_set(&banto_core::settings::key("", &[&variable("repositories")])) {
+            for described in settings.list_with(section.child("repositories"), Watched::read, |Repo(name)| named(name))
+            {
+                if let Some(same) = repositories.iter_mut().find(|each| each.name.eq_ignore_ascii_case(&described.name))
+                {
+                    (same.setup, same.checks) = (described.setup, described.checks);
+                }
+            }
+        }
         let owners = if product == Product::GitLab { key("groups") } else { key("organizations") };
         let organisations = settings.list::<String>(owners.clone());
         if let Some(wrong) = organisations.iter().find(|name| !is_path(name)) {

@@ -270,7 +270,8 @@ impl Api {
     }
 
     fn unreachable(&self, error: banto_net::Error) -> ForgeError {
-        ForgeError::Later { why: format!("{} cannot be reached: {}", self.name, describe(error)), wait: None }
+        let why = format!("{} cannot be reached at {}: {}", self.name, self.base, describe(error));
+        ForgeError::Later { why, wait: None }
     }
 }
 

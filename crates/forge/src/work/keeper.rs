@@ -36,7 +36,7 @@ impl Keeper {
         }
         match (self.store.take_up_work(&self.subject, &self.holder).await?, self.checkout.kept_as()) {
             (kept, here) if kept == here => {}
-            (Some(note), _) => self.checkout.unpack(&note, &self.store.kept_bundle(&self.subject).await?).await?,
+            (Some(note), _) => self.checkout.unpack(&note, self.store.kept_bundle(&self.subject).await?).await?,
             // The task that it was for has ended elsewhere, with nothing left to push.
             (None, _) => self.checkout.remove().await,
         }

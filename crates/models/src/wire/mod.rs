@@ -43,10 +43,14 @@ pub(crate) fn models_url(spec: &ModelSpec) -> String {
     format!("{}{}", root(spec), if spec.name.wire == Wire::Ollama { "/api/tags" } else { "/models" })
 }
 
+pub(crate) fn embeddings_url(spec: &ModelSpec) -> String {
+    format!("{}{}/embeddings", root(spec), if spec.name.wire == Wire::Ollama { "/v1" } else { "" })
+}
+
 /// The base address, less whatever part of a route was pasted along with it.
 fn root(spec: &ModelSpec) -> &str {
     let routes: &[&str] = match spec.name.wire {
-        Wire::Chat | Wire::Responses => &["/chat/completions", "/responses"],
+        Wire::Chat | Wire::Responses => &["/chat/completions", "/responses", "/embeddings"],
         Wire::Anthropic => &["/v1/messages", "/v1"],
         Wire::Ollama => &["/api/chat", "/api", "/v1"],
     };

@@ -17,7 +17,9 @@ pub(super) fn route(world: &mut World, request: &Request) -> Reply {
         ("GET", ["orgs", "acme", "repos"]) => {
             world.repositories().iter().map(|name| json!({"full_name": name, "archived": false})).collect()
         }
-        ("GET", ["issues"]) => issues(world, request, |entry| entry.item.assignees.contains(&"bot".into())),
+        ("GET", ["issues"]) => issues(world, request, |entry| {
+            request.query["filter"] == "all" || entry.item.assignees.contains(&"bot".into())
+        }),
         ("GET", ["repos", "acme", name, "issues"]) if name.starts_with("other") => json!([]),
         ("POST", ["graphql"]) => {
             let at =

@@ -8,8 +8,10 @@ use banto_core::text::preview;
 use banto_net::header::{HeaderName, HeaderValue};
 use banto_net::{Backoff, Client};
 use banto_sandbox::{Group, keep_tail, trusted_path};
-use rmcp::service::RunningService;
-use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
+use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransport, StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
@@ -146,7 +148,7 @@ impl McpServer {
                 (().serve(StreamableHttpClientTransport::with_client(self.client.clone(), config)).await, None)
             }
         };
-        let service = service.map_err(|error| error.to_string())?;
+        let service = service.map_err(why_not_started)?;
         let tools = service.list_all_tools_with_max_pages(MAX_PAGES).await.map_err(|error| error.to_string())?;
         Ok(Connection {
             tools: tools.items.iter().map(|tool| json!(tool)).collect(),
@@ -174,5 +176,15 @@ impl McpServer {
         let fault = format!("The MCP server {} failed: {why}.{said}", self.name());
         tracing::warn!("{fault}");
         fault
+    }
+}
+
+/// The library's own words for a transport's error are the names of its types.
+fn why_not_started(error: ClientInitializeError) -> String {
+    let ClientInitializeError::TransportError { error, .. } = error else { return error.to_string() };
+    match error.error.downcast::<StreamableHttpError<banto_net::Error>>().map(|error| *error) {
+        Ok(StreamableHttpError::Client(error)) => format!("{}; check its `url`", banto_net::describe(error)),
+        Ok(other) => format!("{other}; check its `url` and `headers`"),
+        Err(other) => other.to_string(),
     }
 }

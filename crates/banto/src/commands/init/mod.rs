@@ -9,6 +9,7 @@ use banto_core::settings::{Source, Value};
 use banto_models::{ModelName, NO_KEY, Provider};
 use banto_net::BaseUrl;
 use banto_store::files::replace_private;
+use tokio::signal::unix::SignalKind;
 
 use crate::built_in::{self, Downloads};
 use crate::cli::{Init, Part};
@@ -31,6 +32,7 @@ pub async fn run(config: &Config, init: &Init) -> Result<(), Fault> {
         None => {}
     }
     let config = choose_model(config, init.yes).await?;
+    terminal::exit_on(&[SignalKind::interrupt(), SignalKind::terminate()])?;
     if init.yes || !io::stdin().is_terminal() {
         let more = notice!(
             "`banto init discord` and `banto init slack` connect it to those, and `banto init embeddings` has memory searched by meaning.",
@@ -112,7 +114,7 @@ async fn current(config: &Config) -> Result<Option<(&'static str, String)>, Faul
     if let Some(backend) = config.backend.chosen.as_ref().filter(|_| !config.backend.is_native()) {
         return Ok(Some(("AGENT_BACKEND", backend.to_string())));
     }
-    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let client = config.client()?;
     let model = match config.models.model.clone() {
         None => banto_models::detect(&config.models, &client).await.map(|found| found.model),
         set => set,
@@ -123,7 +125,7 @@ async fn current(config: &Config) -> Result<Option<(&'static str, String)>, Faul
 }
 
 async fn built_in_model(config: &Config) -> Result<Answers, Fault> {
-    let client = banto_net::client(&config.net).map_err(Fault::Usage)?;
+    let client = config.client()?;
     let none = notice!(
         "no model was found or downloaded. Run `banto init` on a terminal, add --yes to download one, or set LLM_MODEL.",
         "モデルが見つからず、ダウンロードもしていません。端末で `banto init` を実行するか、--yes を付けてダウンロードするか、LLM_MODEL を設定してください。",
@@ -151,20 +153,22 @@ async fn interview(config: &Config) -> Result<Answers, Fault> {
         return Ok(vec![("AGENT_BACKEND", Some(cli.name.clone()))]);
     }
     let provider = Provider::ALL.get(number - 1).copied();
-    let usual_model = provider.and_then(Provider::default_model);
-    let base_url = match usual_model {
-        Some(_) => None,
-        None => {
-            Some(ask(config, &notice!("Address", "アドレス"), provider.map(Provider::default_url), BaseUrl::parse)?)
-        }
-    };
+    let mut usual_model = provider.and_then(Provider::default_model).map(|model| model.id);
+    let mut base_url = None;
+    if usual_model.is_none() {
+        let url = ask(config, &notice!("Address", "アドレス"), provider.map(Provider::default_url), BaseUrl::parse)?;
+        let found = banto_models::look_at(&url, &config.models, &config.client()?).await;
+        // Ollama and LM Studio are also reached without `/v1`.
+        base_url = Some(found.as_ref().filter(|_| provider.is_none()).map_or(url, |(url, _)| url.clone()));
+        usual_model = found.map(|(_, id)| id);
+    }
     let prefix = provider.map_or_else(|| "openai/chat/".into(), |provider| format!("{provider}/"));
-    let model =
-        ask(config, &notice!("Model", "モデル名"), usual_model.as_ref().map(|model| model.id.as_str()), |id| {
-            // On a gateway, an id may itself begin with a vendor's name.
-            let id = id.strip_prefix(&prefix).unwrap_or(id);
-            ModelName::parse(&format!("{prefix}{id}"))
-        })?;
+    // On a gateway, an id may itself begin with a vendor's name.
+    let parse = |id: &str| match id.strip_prefix(&prefix).unwrap_or(id) {
+        "" => Err("give the model's name, as the server lists it".into()),
+        id => ModelName::parse(&format!("{prefix}{id}")),
+    };
+    let model = ask(config, &notice!("Model", "モデル名"), usual_model.as_deref(), parse)?;
     let key = match provider {
         Some(Provider::Ollama | Provider::LmStudio) => None,
         _ => ask_secret(

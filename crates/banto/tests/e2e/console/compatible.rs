@@ -127,3 +127,24 @@ async fn openai_client_talks_to_the_agent() {
     assert_has(&asked("Look")[0].raw, &[crate::PNG_BASE64, "Speak like a pirate"]);
     assert_eq!((asked("fail").len(), banto.read("workspace/mark").as_str()), (2, "once\n"));
 }
+
+#[tokio::test]
+async fn a_request_that_is_refused_does_not_cost_a_client_its_conversation() {
+    let model = FakeModel::echo();
+    let banto = crate::banto_on(&model);
+    let daemon = banto.serve().await;
+    let send = async |messages: Value| {
+        daemon.call("POST", "/v1/chat/completions", json!({"messages": messages}).to_string()).await.0
+    };
+    let (first, reply) =
+        (json!({"role": "user", "content": "One"}), json!({"role": "assistant", "content": "re: One"}));
+    assert_eq!(send(json!([first])).await, 200);
+    let image = json!([{"type": "image_url", "image_url": {"url": "https://example.test/a.png"}}]);
+    assert_eq!(send(json!([first, reply, {"role": "user", "content": image}])).await, 400);
+    assert_eq!(send(json!([first, reply, {"role": "user", "content": "Two"}])).await, 200);
+    assert_eq!(banto.sql(&["SELECT COUNT(DISTINCT conversation) FROM runs WHERE kind = 'chat'"]), ["1"]);
+
+    let unset = daemon.request("POST", "/webhooks/github").body("{}").send().await.unwrap();
+    assert_eq!(unset.status(), 404);
+    assert_has(&unset.text().await.unwrap(), &["GITHUB_WEBHOOK_SECRET"]);
+}

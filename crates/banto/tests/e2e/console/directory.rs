@@ -169,3 +169,39 @@ async fn samba_knows_an_imported_user_by_another_name() {
     let me = daemon.sign_in("bob", PASSWORD).await.get("me").await;
     assert_eq!((text(&me, "username"), &me["admin"]), ("mika", &json!(true)));
 }
+
+#[tokio::test]
+async fn a_directory_that_says_nothing_is_given_up_on_at_either_timeout() {
+    let (model, silent) = (FakeModel::echo(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (banto, port) = (
+        banto_on(&model).env("AD_BIND_PASSWORD", PASSWORD).env("NO_PROXY", "127.0.0.1"),
+        silent.local_addr().unwrap().port(),
+    );
+    for (server, timeout, what) in [
+        ("use_ssl: true", "connect: 0.1, operation: 3600", "cannot be reached: it timed out"),
+        ("use_ssl: false, allow_plaintext: true", "connect: 3600, operation: 0.1", "FAIL  directory"),
+    ] {
+        let keys = format!("bind: {{dn: a}}, user_search: {{base_dn: b}}, timeout: {{{timeout}}}");
+        banto.write(
+            "config.yaml",
+            format!("active_directory: {{server: {{host: 127.0.0.1, port: {port}, {server}}}, {keys}}}"),
+        );
+        assert_has(&banto.run(&["doctor"]).await.stdout, &[what]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the domain controller at BANTO_TEST_SAMBA"]
+async fn samba_s_attributes_and_the_service_account_s_variable_can_be_chosen() {
+    let model = FakeModel::echo();
+    let banto = in_domain(&model, "").without("AD_BIND_PASSWORD").env("OWN_PASSWORD", PASSWORD);
+    let attributes = "attributes: {uid: userPrincipalName, email: displayName, display_name: sAMAccountName}, base_dn";
+    let yaml = banto.read("config.yaml").replace("base_dn", attributes);
+    banto.write("config.yaml", yaml.replace("bind: {", "bind: {password_env: OWN_PASSWORD, "));
+    let daemon = banto.serve().await;
+    let me = daemon.sign_in("alice", PASSWORD).await.get("me").await;
+    assert_eq!(
+        ["username", "email", "display_name"].map(|field| text(&me, field)),
+        ["alice@example.test", "Alice 有栖川", "alice"]
+    );
+}

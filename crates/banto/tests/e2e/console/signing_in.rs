@@ -195,3 +195,25 @@ async fn a_deactivated_user_loses_sessions_tokens_runs_and_jobs_and_a_reused_nam
     }
     assert_has(banto.run(&["users", "list"]).await.ok(), &["ann", "admin", "bob", "member"]);
 }
+
+#[tokio::test]
+async fn the_rules_for_passwords_are_the_operator_s() {
+    let (model, lax) = (FakeModel::echo(), "require_uppercase: false, require_lowercase: false, require_digit: false");
+    let banto = team(&model);
+    let cases =
+        [(format!("{lax}, min_length: 3"), "--", "---"), ("require_special: true".into(), "Passw0rds", "Passw0rd!")];
+    for (index, (keys, refused, taken)) in cases.iter().enumerate() {
+        banto.write("config.yaml", format!("password_auth: {{bcrypt_rounds: 5, {keys}}}"));
+        let daemon = banto.serve().await;
+        for (password, is_taken) in [(refused, false), (taken, true)] {
+            let user = json!({"username": format!("user{index}"), "password": password});
+            assert_eq!(daemon.call("POST", "/api/v1/users", user.to_string()).await.0 < 300, is_taken, "{password}");
+        }
+        assert_eq!(daemon.try_sign_in("user0", "---").await, 303);
+        daemon.stop().await;
+    }
+    assert_eq!(banto.sql(&["SELECT * FROM users"]).concat().matches("$05$").count(), 2);
+
+    banto.write("config.yaml", "password_auth: {enabled: false}");
+    assert_eq!(banto.serve().await.try_sign_in("user0", "---").await, 401);
+}

@@ -1,7 +1,7 @@
 //! `AGENT_BACKEND=local-llm`.
 
 use banto_testkit::chat::{FakeChat, Kind, Who};
-use banto_testkit::{FakeModel, Wire, assert_has};
+use banto_testkit::{Answer, FakeModel, Gate, Wire, assert_has};
 use serde_json::json;
 
 #[tokio::test]
@@ -41,4 +41,14 @@ async fn ollama_is_spoken_to_in_its_own_api() {
         json!([body["model"], body["think"], body["options"]]),
         json!(["qwen3.5:9b", false, {"num_ctx": 9000, "num_predict": 512}])
     );
+}
+
+#[tokio::test]
+async fn a_server_that_is_silent_for_too_long_gives_way_to_the_fallback() {
+    let (silent, other) = (FakeModel::script([Answer::text("Never").behind(&Gate::closed())]), FakeModel::echo());
+    let banto = crate::banto().env("AGENT_BACKEND", "local-llm").env("LOCAL_LLM_BASE_URL", &silent.origin);
+    let banto = banto.env("LOCAL_LLM_MODEL", "slow").env("TIMEOUT_MS", "200");
+    assert_has(banto.ask("Hi").await.failed(1), &["within 0.2 s"]);
+    let banto = banto.env("LLM_FALLBACK_MODELS", "ollama/other").env("OLLAMA_HOST", &other.origin);
+    assert_eq!(banto.ask("Hi").await.ok(), "re: Hi");
 }

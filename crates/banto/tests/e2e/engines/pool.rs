@@ -51,10 +51,10 @@ async fn the_timeout_is_for_silence_and_not_for_work_or_waiting() {
     assert_eq!(starts(&banto).len(), 4);
     daemon.stop().await;
     until_no_children(&banto).await;
-    assert_has(
-        banto.env("CLI_DEADLINE_MS", "700").ask("PLEASE_TRICKLE").await.failed(1),
-        &["0.7 s of work", "CLI_DEADLINE_MS"],
-    );
+    let banto = banto.env("CLI_DEADLINE_MS", "700");
+    for work in ["PLEASE_TRICKLE", "PLEASE_BUILD"] {
+        assert_has(banto.run(&["ask", work]).await.failed(1), &["0.7 s of work", "CLI_DEADLINE_MS"]);
+    }
 }
 
 #[tokio::test]

@@ -63,12 +63,15 @@ async fn streams_and_can_be_stopped(cli: Cli) {
 async fn is_still_banto_and_remembers(cli: Cli) {
     let (banto, model) = on(cli);
     banto.write("AGENT.md", "You are Tama, a cat.");
+    for name in ["AGENTS.md", "CLAUDE.md", "GEMINI.md"] {
+        banto.write(&format!("workspace/{name}"), "Indent with three spaces.");
+    }
     banto.write("skills/purr/SKILL.md", "---\ndescription: How to purr\n---\nPurr twice.");
     banto.run(&["memory", "add", "The office ferret is called Biscuit."]).await.ok();
     let daemon = banto.serve().await;
     let (_, first) = daemon.try_ask("c", "Who is the ferret? The password is mango. <<say First answer>>").await;
     assert_eq!(first["reply"], "First answer", "{first}");
-    assert_has(&model.last().raw, &["You are Tama", "How to purr", "Biscuit"]);
+    assert_has(&model.last().raw, &["You are Tama", "How to purr", "Biscuit", "Indent with three spaces."]);
     let usage = daemon.run(first["run"].as_str().unwrap()).await["usage"].clone();
     assert_eq!((&usage["input_tokens"], &usage["output_tokens"]), (&100.into(), &10.into()));
 

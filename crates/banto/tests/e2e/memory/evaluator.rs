@@ -91,7 +91,9 @@ async fn the_evaluator_has_its_own_model_and_copes_without_structured_output() {
         (&small.last().body["model"], &small.last().headers["authorization"]),
         (&json!("small"), &format!("Bearer {KEY}").parse().unwrap())
     );
+    let banto = banto.env("POST_RESPONSE_LLM_API_KEY", "made-up-second-key");
     assert_has(&banto.run(&["doctor"]).await.stdout, &["openai/chat/small answers"]);
+    assert_eq!(small.last().headers["authorization"], "Bearer made-up-second-key");
 }
 
 #[tokio::test]

@@ -199,3 +199,13 @@ async fn earlier_questions_do_not_crowd_out_what_answers_them() {
         assert_has(model.last().recalled(), &["Berlin"]);
     }
 }
+
+#[tokio::test]
+async fn embeddings_have_a_key_of_their_own_and_take_an_address_with_a_route_on_it() {
+    let vector = json!({"data": [{"index": 0, "embedding": [1.0]}]}).to_string();
+    let (model, site) = (keeper(), banto_testkit::Site::saying(&vector).await);
+    let banto = banto_on(&model).env("EMBEDDING_MODEL", "fake").env("EMBEDDING_API_KEY", "made-up-second-key");
+    add(&banto.env("EMBEDDING_BASE_URL", &site.url("/v1/chat/completions")), "2020-01-01", "A puppy").await;
+    let request = site.requests().remove(0);
+    assert!(request.starts_with("/v1/embeddings ") && request.contains("Bearer made-up-second-key"), "{request}");
+}

@@ -60,6 +60,17 @@ async fn with_a_list_of_users_only_they_are_answered() {
 }
 
 #[tokio::test]
+async fn one_list_of_users_serves_both_platforms() {
+    on_both(async |kind| {
+        let bot = Bot::start(kind, &[("ADMIN_USER_IDS", ""), ("ALLOWED_USER", "11,U11")]).await;
+        bot.chat.say(Bob, &bot.chat.general(), "@banto in the server");
+        assert_eq!(bot.settle().await, [""; 0]);
+        assert!(bot.model.last().raw.contains("\"exec\""), "those who are listed are admins");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_stranger_s_dm_needs_pairing_and_a_member_s_does_not() {
     on_both(async |kind| {
         let bot = Bot::start(kind, &[("MEMBER_USER_IDS", "13,U13")]).await;

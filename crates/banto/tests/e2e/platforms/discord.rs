@@ -259,3 +259,10 @@ async fn a_request_against_the_published_api_spec_is_caught() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn commands_are_registered_for_the_application_that_is_set() {
+    let bot = Bot::start(Discord, &[("DISCORD_APPLICATION_ID", "4242")]).await;
+    let is_for_it = |request: &banto_testkit::chat::Request| request.path.ends_with("applications/4242/commands");
+    until("they are registered", async || bot.chat.state().requests.iter().any(is_for_it)).await;
+}

@@ -124,3 +124,16 @@ async fn memory_maintenance_is_a_job_that_reports_only_numbers() {
     assert_eq!(tick(&banto, "memory-maintenance", "2031-03-04T20:00:00Z").await["start"], "late");
     assert!(!chat.reply(&chat.news(), "2 records became 1").await.text.contains("Tama"));
 }
+
+#[tokio::test]
+async fn the_heartbeat_can_have_a_server_and_a_key_of_its_own() {
+    let ((banto, main, _), other) = (at_start().await, FakeModel::echo());
+    banto.write("HEARTBEAT.md", "Look around");
+    let banto = banto.env("HEARTBEAT_CHANNEL_ID", "terminal").env("HEARTBEAT_LLM_API_KEY", "made-up-second-key");
+    let banto = banto.env("HEARTBEAT_LLM_BASE_URL", &Wire::Chat.base_url(&other.origin));
+    let _daemon = banto.serve().await;
+    loaded(&banto, "heartbeat", "Look around").await;
+    let due = job(&banto, "heartbeat").await["next"][0].clone();
+    tick(&banto, "heartbeat", due.as_str().unwrap()).await;
+    assert_eq!((main.count(), other.last().headers["authorization"] == "Bearer made-up-second-key"), (0, true));
+}

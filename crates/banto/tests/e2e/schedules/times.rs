@@ -258,3 +258,13 @@ async fn an_open_terminal_runs_its_own_jobs_with_no_daemon() {
     assert_has(&chat.finish().await.stderr, &["[tea] ⏰ Tea", "[news] Headlines"]);
     assert_eq!(history(&banto, "other").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_longer_grace_lets_a_job_run_hours_late() {
+    let (banto, _model, _) = at_start().await;
+    add(&banto, "daily", &["0 9 * * *", "say daily"]).await;
+    set_clock(&banto, "2031-03-03T14:20:00Z").await;
+    let banto = banto.env("SCHEDULE_GRACE_MINUTES", "600");
+    let _daemon = banto.serve().await;
+    history_becomes(&banto, "daily", &["late done pending"]).await;
+}

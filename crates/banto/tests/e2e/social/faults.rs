@@ -203,6 +203,13 @@ async fn a_crash_during_token_rotation_loses_no_token() {
 }
 
 #[tokio::test]
+async fn a_confidential_client_is_known_by_its_secret() {
+    let scene = rotating().env("X_CLIENT_SECRET", "made-up-wrong-secret");
+    assert_has(scene.banto.run(&["social", "run", "x"]).await.failed(1), &["cannot be renewed"]);
+    scene.env("X_CLIENT_SECRET", CLIENT_SECRET).round().await;
+}
+
+#[tokio::test]
 async fn tokens_that_were_stored_unsealed_still_work() {
     let scene = rotating();
     scene.round().await;

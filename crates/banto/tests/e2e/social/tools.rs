@@ -74,6 +74,7 @@ async fn each_post_gets_one_like_repost_reply_and_quote() {
         }
         let (state, more) = (fake.state(), usize::from(is_full));
         assert_eq!((state.likes.len(), state.reposts.len(), state.posts.len()), (1, more, 2 + more), "{network:?}");
+        assert_eq!(state.posts.iter().filter(|post| post.quote.as_ref() == Some(&id)).count(), more, "{network:?}");
     })
     .await;
 }
@@ -107,6 +108,8 @@ async fn posts_and_threads_read_the_same_everywhere() {
             "{network:?}"
         );
         assert!(found[2].parse::<Value>().is_err() && found[3].contains("must be a post's id"), "{found:?}");
+        let author = format!("sns:{}:{}", network.name(), post["authorId"].as_str().unwrap());
+        assert_has(banto.run(&["people", "list", "--all"]).await.ok(), &[&author, "ANN"]);
     })
     .await;
 }
@@ -218,4 +221,15 @@ async fn outside_text_cannot_make_a_job_post_unless_it_had_set_out_to() {
         banto.write("cron/job/CRON.md", format!("---\nschedule: 0 9 * * *\ntools: {tools}\n---\n{text}\n"));
         assert_has(banto.run(&["schedule", "run", "job"]).await.ok(), &[result]);
     }
+}
+
+#[tokio::test]
+async fn likes_and_reposts_share_a_daily_cap() {
+    let (banto, fake) = setting(Network::Mastodon);
+    let post = json!({"post_id": fake.mention("ann", "Hi")});
+    let calls = vec![("like", post.clone()), ("repost", post)];
+    let found = results(&mut banto.env("SNS_DAILY_REACTIONS", "1"), Network::Mastodon, calls).await;
+    assert_has(&found.concat(), &["SNS_DAILY_REACTIONS"]);
+    let state = fake.state();
+    assert_eq!(state.likes.len() + state.reposts.len(), 1);
 }

@@ -115,6 +115,15 @@ async fn what_cannot_be_acted_on_is_logged_and_skipped() {
 }
 
 #[tokio::test]
+async fn no_secret_is_sent_to_the_world() {
+    let call = json!({"command": "move", "params": {"target_node_id": banto_testkit::KEY}, "comment": "Off"});
+    let world = World::start(move |_| Answer::default().and_call(TOOL, call.clone())).await;
+    world.notify("notif-1", false);
+    world.until_ended(1).await;
+    assert_eq!(world.scene.fake.state().commands[0]["params"], json!({"target_node_id": "[hidden]"}));
+}
+
+#[tokio::test]
 async fn a_command_is_not_sent_again_after_a_crash() {
     let world = World::start(|_| fish("Fishing.")).await;
     world.scene.fake.trouble("command", Trouble::DoesAndHangs);
@@ -150,6 +159,6 @@ async fn a_notice_shows_its_status_and_what_was_done_goes_into_the_diary_as_untr
     until("memory has taken it in", is_idle).await;
     until("the reaction is gone", async || chat.message(&notice).reactions.is_empty()).await;
     assert_has(model.last().said(), &["退屈です", "A carp!"]);
-    let records = banto.sql(&["SELECT kind || ' ' || audience || ' ' || trust || ' ' || text FROM memories"]);
+    let records = banto.sql(&["SELECT kind || ' ' || audience || ' ' || trust || ' ' || body FROM memories"]);
     assert_eq!(records, ["diary everyone untrusted I caught a carp."]);
 }

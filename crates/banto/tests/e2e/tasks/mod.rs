@@ -8,6 +8,7 @@ mod merging;
 mod planning;
 mod proof;
 mod sandbox;
+mod settings;
 mod suite;
 mod workers;
 

@@ -190,3 +190,45 @@ async fn an_outage_of_the_model_is_waited_out_for_a_day() {
     scene.banto.edit_bodies("tasks", "TRUE", |task| task["troubled_since"] = 1.into());
     assert_has(&scene.fail().await, &["away"]);
 }
+
+#[tokio::test]
+async fn each_stage_can_be_turned_off_or_held_to_a_number() {
+    // It is sure of nothing, fails at the first step, and is never content.
+    let answer = |seen: &Seen| match stage(seen) {
+        "plan" => says(json!({"steps": ["Fly", "Fix the sign", "Add a test"]})),
+        "execute" if seen.said().contains("Fly") => call_once(seen, "giveUp", json!({"reason": "No wings."})),
+        "replan" => says(json!({"decision": "replan", "confidence": 0.6, "steps": ["Fly"]})),
+        "verify" => says(json!({"passed": false, "steps": ["Fix the sign"]})),
+        _ => coder(seen),
+    };
+    let asks = "pre_planning: {understanding: {confidence_threshold: 0.95}}";
+    let goes_on = "continue_on_error: true, replanning: {enabled: false}";
+    let cases = [
+        (asks.into(), "gather"),
+        (
+            format!("{asks}, replanning: {{goal_understanding: {{max_clarification_requests: 0}}, enabled: false}}"),
+            "gather plan execute",
+        ),
+        ("replanning: {global: {max_total_replans: 1}}".into(), "gather plan execute replan execute"),
+        ("replanning: {execution: {max_partial_replans: 1}}".into(), "gather plan execute replan execute replan"),
+        ("replanning: {llm_decision: {min_confidence_threshold: 0.7}}".into(), "gather plan execute replan"),
+        (
+            format!("{goes_on}, reflection: {{trigger_interval: 1}}, verification: {{max_rounds: 1}}"),
+            "gather plan execute execute reflect execute verify",
+        ),
+        (
+            format!("{goes_on}, reflection: {{trigger_interval: 1, enabled: false}}, verification: {{enabled: false}}"),
+            "gather plan execute execute execute",
+        ),
+        (
+            format!("{goes_on}, reflection: {{trigger_interval: 1}}, revision: {{max_revisions: 0}}"),
+            "gather plan execute execute execute verify execute verify",
+        ),
+    ];
+    for (keys, expected) in cases {
+        let scene = Scene::new(Kind::GitHub, answer).await.planning();
+        scene.banto.write("config.yaml", format!("planning: {{{keys}}}"));
+        scene.run().await;
+        assert_eq!(stages(&scene), expected, "{keys}");
+    }
+}

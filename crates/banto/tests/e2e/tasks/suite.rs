@@ -42,6 +42,7 @@ on_every_forge!(
     an_unclear_request_is_asked_about,
     a_labelled_pull_request_is_a_task,
     without_a_list_only_assigned_items_are_taken,
+    an_item_that_somebody_else_marks_as_processing_is_left_alone,
     a_webhook_starts_work,
     a_kill_in_each_phase_ends_in_one_pull_request,
 );
@@ -315,6 +316,12 @@ async fn without_a_list_only_assigned_items_are_taken(kind: Kind) {
     scene.forge.set_assignees(scene.issue, &["bot"]).await;
     scene.run().await.ok();
     assert_eq!(scene.forge.item(scene.issue).await.labels, [LABEL, "完了"]);
+}
+
+async fn an_item_that_somebody_else_marks_as_processing_is_left_alone(kind: Kind) {
+    let scene = Scene::new(kind, coder).await;
+    scene.forge.label("alice", scene.issue, PROCESSING[0]).await;
+    assert_eq!((scene.run().await.ok(), scene.model.count(), scene.labels().await.len()), ("", 0, 2));
 }
 
 async fn a_webhook_starts_work(kind: Kind) {

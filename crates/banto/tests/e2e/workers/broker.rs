@@ -52,6 +52,14 @@ async fn rabbitmq_holds_a_message_until_its_run_has_ended_and_bears_any_loss_or_
     until_depth(&rabbit, Rabbit::QUEUE, (0, 0)).await;
     assert_eq!((producer.messages("c").await.len(), model.count()), (2, 3));
 
-    let wrong = banto.env("RABBITMQ_PASSWORD", "wrong");
-    assert_has(&wrong.run(&["doctor"]).await.stdout, &["FAIL  rabbitmq", "RABBITMQ_PASSWORD"]);
+    for name in ["RABBITMQ_PASSWORD", "RABBITMQ_USER", "RABBITMQ_VHOST"] {
+        let wrong = banto.colleague().env(name, "wrong");
+        assert_has(&wrong.run(&["doctor"]).await.stdout, &["FAIL  rabbitmq", name]);
+    }
+
+    producer.stop().await;
+    let banto = banto.env("RABBITMQ_QUEUE", "mine");
+    let producer = banto.serve_as("producer").await;
+    producer.send("c", "Elsewhere").await;
+    until("it is in the other queue", async || rabbit.depth("mine").await.0 > 0).await;
 }

@@ -187,3 +187,27 @@ async fn a_wedged_daemon_exits_and_its_run_goes_on_after_the_restart() {
     let daemon = banto.serve().await;
     until("it is answered", async || daemon.messages("c").await == ["user: One", "assistant: re: One"]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_gets_more_connections_while_it_is_busy_and_keeps_only_the_pool() {
+    let (banto, _model, _gate) = obedient();
+    let banto = banto.env("DATABASE_POOL_SIZE", "1").env("DATABASE_MAX_OVERFLOW", "2");
+    let producer = banto.serve_as("producer").await;
+    banto.sql(&[
+        "CREATE TABLE busy (count BIGINT)",
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); PERFORM pg_stat_clear_snapshot();
+         INSERT INTO busy SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = ''PgSleep'';
+         PERFORM pg_sleep(0.5); RETURN NULL; END'",
+        "CREATE TRIGGER dawdle AFTER INSERT ON runs FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    ]);
+    let send = async |number| producer.send(&format!("c{number}"), "Hi").await;
+    futures_util::future::join_all((0..6).map(send)).await;
+    // Each counts the others.
+    let most = banto.sql(&["SELECT MAX(count) FROM busy"]).concat();
+    assert!(["1", "2"].contains(&most.as_str()), "{most}");
+    // Besides the pool: one for leases, one that listens, and the test's own.
+    let open =
+        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
+    until("the others are closed", async || banto.sql(&[open]).len() <= 4).await;
+}

@@ -46,8 +46,9 @@ async fn postgres_gets_a_home_whole_and_another_machine_goes_on_with_it() {
     let found = old.json(&["memory", "search", "boiler"]).await;
     assert_has(
         old.run(&["db", "migrate-to", url]).await.ok(),
-        &["1 attachments", "set DATABASE_URL", "ENCRYPTION_KEY"],
+        &["1 attachments", "DATABASE_URL is in .env", "ENCRYPTION_KEY"],
     );
+    assert_has(&old.run(&["config"]).await.stderr, &["was moved to PostgreSQL"]);
     for table in old.sql(&["SELECT name FROM sqlite_schema WHERE type = 'table'"]) {
         let copied = rows(&target, &table);
         let is_added_to = ["files", "attachments", "counters", "state"].contains(&table.as_str());

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use banto_core::{Run, RunId, Status, Step};
-use banto_runtime::{Admitted, RunReport, Runtime};
+use banto_runtime::{RunReport, Runtime};
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
@@ -60,9 +60,8 @@ pub async fn model(visit: Arc<Visit>, (): ()) -> Result<Json<Model>> {
 }
 
 pub async fn complete(visit: Arc<Visit>, Body(request): Body<Request>) -> Result<Completion> {
-    let (runtime, (new, thread)) = (&visit.web.runtime, request.to_run(&visit).await?);
-    let began = visit.store().now().await?;
-    let (Admitted::New(id) | Admitted::Repeat(id) | Admitted::Answer(id)) = runtime.admit(new).await?;
+    let (runtime, began) = (&visit.web.runtime, visit.store().now().await?);
+    let (id, thread) = request.admit(&visit).await?;
     let hangup = Hangup(Some((runtime.clone(), id.clone())));
     let run = visit.store().run(&id).await?.ok_or_else(|| Error::conflict(Notice::plain("The run is gone.")))?;
     let exchange = Exchange { visit, run, thread, hangup, began };

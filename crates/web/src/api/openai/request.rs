@@ -3,7 +3,8 @@
 
 use banto_core::crypto::sha256;
 use banto_core::text::clip_middle;
-use banto_core::{ConversationId, Input, NewRun, unique_id};
+use banto_core::{ConversationId, Input, NewRun, RunId, unique_id};
+use banto_runtime::Admitted;
 use serde_json::{Value, json};
 
 use crate::api::chat::{Attachment, with_files};
@@ -46,7 +47,7 @@ pub struct Thread {
 }
 
 impl Request {
-    pub async fn to_run(&self, visit: &Visit) -> Result<(NewRun, Thread)> {
+    pub async fn admit(&self, visit: &Visit) -> Result<(RunId, Thread)> {
         let Some((last, earlier)) = self.messages.split_last().filter(|(last, _)| last.role == "user") else {
             return Err(Error::bad(notice!(
                 "The last of `messages` must be the user's.",
@@ -62,29 +63,44 @@ impl Request {
             earlier.partition(|(role, _)| ["system", "developer"].contains(&&**role));
         let system_mark = sha256(&json!(system).to_string());
         // Taken out, so that a client that goes back to try another answer gets a conversation without the first.
-        let stored = visit.store().take_state(&thread_key(visit, &said)).await?;
+        let key = thread_key(visit, &said);
+        let stored = visit.store().take_state(&key).await?;
         let (known_mark, known) = stored.as_ref().and_then(|stored| stored.split_once(' ')).unzip();
         let conversation =
             ConversationId::new(known.map_or_else(|| format!("{}/v1:{}", visit.person.id, unique_id()), String::from));
-        let mut input = with_files(visit, &conversation, last.text(), last.images()?).await?;
-        input.schema = match self.response_format["type"].as_str() {
-            Some("json_schema") => Some(self.response_format["json_schema"]["schema"].clone()).filter(Value::is_object),
-            Some("json_object") => Some(json!({"type": "object"})),
-            _ => None,
-        };
         let unseen = match known_mark {
             None => [system, said.clone()].concat(),
             Some(mark) if mark != system_mark => system,
             Some(_) => Vec::new(),
         };
-        if !unseen.is_empty() {
-            input = with_history(input, &unseen);
+        let admitted = self.send(visit, &conversation, last, &unseen).await;
+        // The request will come again, corrected or later.
+        if let (Err(_), Some(stored)) = (&admitted, &stored) {
+            visit.store().set_state(&key, stored).await?;
         }
         said.push((last.role.clone(), last.text().trim().into()));
-        Ok((
-            NewRun::message(conversation.clone(), visit.person.clone(), input),
-            Thread { said, system_mark, conversation },
-        ))
+        Ok((admitted?, Thread { said, system_mark, conversation }))
+    }
+
+    async fn send(
+        &self,
+        visit: &Visit,
+        to: &ConversationId,
+        last: &Message,
+        unseen: &[(String, String)],
+    ) -> Result<RunId> {
+        let mut input = with_files(visit, to, last.text(), last.images()?).await?;
+        input.schema = match self.response_format["type"].as_str() {
+            Some("json_schema") => Some(self.response_format["json_schema"]["schema"].clone()).filter(Value::is_object),
+            Some("json_object") => Some(json!({"type": "object"})),
+            _ => None,
+        };
+        if !unseen.is_empty() {
+            input = with_history(input, unseen);
+        }
+        let admitted = visit.web.runtime.admit(NewRun::message(to.clone(), visit.person.clone(), input)).await?;
+        let (Admitted::New(id) | Admitted::Repeat(id) | Admitted::Answer(id)) = admitted;
+        Ok(id)
     }
 }
 
