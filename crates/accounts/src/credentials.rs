@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use banto_core::crypto::sha256;
-use banto_core::{PersonId, Role, Secret, notice, unique_id};
+use banto_core::{Person, PersonId, Role, Secret, notice, unique_id};
 use banto_store::{Credential, CredentialKind, Login, User};
 
 use crate::users::{checked_name, checked_username};
@@ -87,7 +87,7 @@ impl Accounts {
                 let user = store.add_user(User { is_admin: true, ..User::new(username, login) }).await??;
                 store.introduce(&user.person, &user.display_name).await?;
                 // Whoever could read the link runs banto, so they are the terminal's user too.
-                store.link(&user.person, &PersonId::new("terminal"), Some("the first admin")).await?;
+                store.link(&user.person, &Person::operator().id, Some("the first admin")).await?;
                 user
             }
         };

@@ -59,15 +59,11 @@ impl Accounts {
         let mut url = Url::parse(base.as_str()).map_err(|error| error.to_string())?;
         url.path_segments_mut().map_err(|()| "it has no path")?.pop_if_empty().extend(["config", platform, login]);
         let request = self.parts.client.get(url).bearer_auth(key.expose()).timeout(PATIENCE);
-        let (mut response, mut body) = (request.send().await.map_err(banto_net::describe)?, Vec::new());
+        let mut response = request.send().await.map_err(banto_net::describe)?;
         if !response.status().is_success() {
             return Err(format!("it answered HTTP {}; check USER_CONFIG_API_KEY", response.status()));
         }
-        while body.len() <= MAX_ANSWER_BYTES
-            && let Some(chunk) = response.chunk().await.map_err(banto_net::describe)?
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let (body, _) = banto_net::read_up_to(&mut response, MAX_ANSWER_BYTES).await.map_err(banto_net::describe)?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         if answer["status"] != "success" {
             return Err(format!(r#"its answer is not JSON with "status": "success" within {MAX_ANSWER_BYTES} bytes"#));

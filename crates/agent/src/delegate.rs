@@ -8,7 +8,7 @@ use banto_core::{
 use serde_json::{Value, json};
 
 use crate::calls::{Attempt, fingerprint};
-use crate::gate::quoted;
+use crate::question::quoted;
 use crate::turn::{Progress, Turn};
 
 const GUIDE: &str = "You are answering through banto, and people see only your last message. Its tools are on the MCP server `banto`: \
@@ -198,7 +198,7 @@ impl Turn<'_> {
             "The model asks:\n{shown}\nAnswer with a number, or in your own words.",
             "モデルからの質問です:\n{shown}\n番号か、自分の言葉で答えてください。",
         );
-        let mut choices = Vec::from_iter(options.iter().map(|(label, _)| notice!("{label}", "{label}")));
+        let mut choices = Vec::from_iter(options.iter().map(|(label, _)| Notice::plain(label)));
         choices.extend(choices.is_empty().then(|| notice!("You decide", "おまかせ")));
         self.put(text, choices, Response::Words).await
     }

@@ -5,10 +5,12 @@ mod compact;
 mod config;
 mod context;
 mod delegate;
+mod errands;
 mod gate;
 mod handover;
 mod opening;
 mod prompt;
+mod question;
 mod repeats;
 mod served;
 mod shorthand;
@@ -21,10 +23,10 @@ use async_trait::async_trait;
 use banto_core::{Cli, Engine, Halt, Host, Model, Outcome, Recall, Run, Venue};
 
 pub use config::AgentConfig;
-pub use gate::quoted;
+pub use errands::{Errands, Menu};
 pub use handover::inherited_session;
 pub use prompt::Prompt;
-pub use served::{Errands, Menu};
+pub use question::quoted;
 pub use toolbox::Toolbox;
 
 #[derive(Clone)]

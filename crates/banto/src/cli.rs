@@ -1,4 +1,4 @@
-//! The commands and their flags.
+//! The top-level commands and their flags. A group of subcommands is declared in its own module.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,8 @@ use banto_core::settings::{Source, Variable};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::commands::{
-    DbCommand, MemoryCommand, People, ScheduleCommand, ServiceCommand, SocialCommand, TasksCommand, UsersCommand,
+    Approvals, DbCommand, MemoryCommand, People, Runs, ScheduleCommand, ServiceCommand, SkillsCommand, SocialCommand,
+    TasksCommand, UsersCommand,
 };
 use crate::import::Program;
 
@@ -41,7 +42,20 @@ struct Globals {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Command {
+    #[command(flatten)]
+    Configured(Configured),
+    // A wrong setting must stop neither of these.
+    /// Put a backup in place; what it replaces is kept
+    Restore { file: PathBuf },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+// The commands that need the settings.
+#[derive(Subcommand)]
+pub enum Configured {
     /// Talk to banto in this terminal
     Chat(Chat),
     /// Ask one thing; only the reply goes to stdout
@@ -65,15 +79,11 @@ pub enum Command {
     Export,
     /// Save the home and its database in one archive, also while the daemon runs
     Backup(Backup),
-    /// Put a backup in place; what it replaces is kept
-    Restore { file: PathBuf },
     /// Delete what is past its retention now, as the daemon does each day
     Prune,
     /// Have systemd or launchd keep the daemon running
     #[command(subcommand)]
     Service(ServiceCommand),
-    /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
     /// Move the home to PostgreSQL
     #[command(subcommand)]
     Db(DbCommand),
@@ -197,35 +207,6 @@ pub struct Pair {
     pub format: Format,
 }
 
-#[derive(Subcommand)]
-pub enum Runs {
-    /// List the latest runs
-    List {
-        /// Only this conversation's
-        #[arg(long, value_name = "ID")]
-        conversation: Option<String>,
-        /// Only those with this status
-        #[arg(long, value_parser = ["queued", "running", "waiting", "paused", "done", "failed", "cancelled"])]
-        status: Option<String>,
-        /// How many
-        #[arg(long, default_value_t = 20, value_name = "N")]
-        limit: u32,
-        /// Also those that keep memory up to date, reports and polls
-        #[arg(long)]
-        all: bool,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Show one run, step by step
-    Show {
-        run: String,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Stop a run, in whichever process it is
-    Cancel { run: String },
-}
-
 #[derive(Args)]
 pub struct Logs {
     /// Only this conversation's
@@ -243,30 +224,6 @@ pub struct Logs {
     /// Print one JSON object a line, with nothing shortened
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Subcommand)]
-pub enum Approvals {
-    /// List the open questions and the standing rules
-    List(Format),
-    /// Answer an open question
-    Answer {
-        id: String,
-        /// yes, no, conversation or always; for a question with choices, a number or words
-        answer: String,
-    },
-    /// End a standing rule
-    Revoke { id: String },
-}
-
-#[derive(Subcommand)]
-pub enum SkillsCommand {
-    /// List the skills that load
-    List(Format),
-    /// Show one skill
-    Show { name: String },
-    /// Name every skill that is broken or shadowed
-    Check,
 }
 
 #[derive(Args)]
@@ -302,9 +259,10 @@ impl Cli {
     pub fn settings(&self) -> Vec<Variable> {
         let Globals { data_dir, config, model, workspace, yes } = &self.globals;
         let yes = &yes.then(|| "true".into());
+        let command = if let Some(Command::Configured(command)) = &self.command { Some(command) } else { None };
         let (port, role) =
-            if let Some(Command::Serve(serve)) = &self.command { (&serve.port, &serve.role) } else { (&None, &None) };
-        let url = if let Some(Command::Db(DbCommand::MigrateTo { url })) = &self.command { url } else { &None };
+            if let Some(Configured::Serve(serve)) = command { (&serve.port, &serve.role) } else { (&None, &None) };
+        let url = if let Some(Configured::Db(DbCommand::MigrateTo { url })) = command { url } else { &None };
         let flags = [
             ("--data-dir", "DATA_DIR", data_dir),
             ("--config", "CONFIG_FILE", config),

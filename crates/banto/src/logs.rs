@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use banto_core::Redactor;
 use banto_core::settings::{Settings, Value, key};
+use banto_core::{Redactor, lock};
 use banto_store::files::private_file;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -71,7 +71,7 @@ pub fn start(config: &Config, also_to_stderr: bool) -> Logging {
 
 impl Drop for Logging {
     fn drop(&mut self) {
-        let compressing = self.0.files.lock().unwrap_or_else(PoisonError::into_inner).compressing.take();
+        let compressing = lock(&self.0.files).compressing.take();
         let _ = compressing.map(JoinHandle::join);
     }
 }
@@ -92,7 +92,7 @@ impl Write for &Sink {
         if self.also_to_stderr {
             let _ = io::stderr().write_all(line.as_bytes());
         }
-        let _ = self.files.lock().unwrap_or_else(PoisonError::into_inner).write(now.date(), &line);
+        let _ = lock(&self.files).write(now.date(), &line);
         Ok(event.len())
     }
 

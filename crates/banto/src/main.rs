@@ -11,6 +11,7 @@ mod home;
 mod import;
 mod logs;
 mod retention;
+mod services;
 mod storage;
 mod surroundings;
 mod terminal;

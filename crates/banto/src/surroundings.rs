@@ -1,4 +1,4 @@
-//! Tells the scheduler about the chat platforms, the tools and the home, which it does not know itself.
+//! Tells the scheduler about the chat platforms and the tools, which it does not know itself.
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,7 +1,7 @@
 //! Tells an engine where a message was sent, by whom, and what it refers to.
 
 use async_trait::async_trait;
-use banto_core::text::{clip_middle, plain_name};
+use banto_core::text::{clip_middle, closed_off, plain_name};
 use banto_core::{Audience, Briefing, Halt, Host, Notice, Run, Shorthand, ToolCall, Venue, notice};
 use banto_tools::Intake;
 
@@ -77,7 +77,7 @@ impl Writer<'_> {
 
     /// The text cannot close its own tag.
     fn enclose(&mut self, tag: &str, attributes: &str, text: &str) {
-        let text = clip_middle(text, QUOTE_TOKENS).replace("</", "</ ");
+        let text = closed_off(&clip_middle(text, QUOTE_TOKENS));
         self.line(&format!("<{tag}{attributes}>\n{text}\n</{tag}>"));
     }
 
@@ -202,7 +202,7 @@ impl Writer<'_> {
             }
         }
         self.briefing.images = intake.images;
-        trouble.into_iter().reduce(|all, next| all.then(&next))
+        Notice::joined(trouble)
     }
 
     async fn download(&self, file: &Attachment) -> Result<Vec<u8>, Notice> {

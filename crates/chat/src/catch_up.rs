@@ -4,11 +4,12 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use banto_core::now_ms;
-use banto_runtime::{Link, StoreError, lock};
+use banto_core::{lock, now_ms};
+use banto_runtime::{Link, StoreError};
 
+use crate::fault::{Fault, FaultKind};
 use crate::inbox::{Arrival, Inbox};
-use crate::platform::{Address, Fault, FaultKind};
+use crate::platform::Address;
 
 const FURTHEST_BACK_MS: i64 = 24 * 3600 * 1000;
 /// Each look back overlaps what was heard by this much, for clocks that differ and messages still on their way.

@@ -7,7 +7,8 @@ use banto_core::{Engine, Halt, Host, Notice, Outcome, Run, RunKind, Step, notice
 use banto_runtime::Command;
 
 use crate::controls::MenuItem;
-use crate::platform::{Address, FaultKind};
+use crate::fault::FaultKind;
+use crate::platform::Address;
 use crate::{Chat, Origin, Station};
 
 const NAME: &str = "delete";
@@ -57,7 +58,7 @@ impl Chat {
                 Ok(message) if message.author.is_me => return Ok((at, id)),
                 Ok(_) => return Err(notice!("That message is not mine.", "それはボットのメッセージではありません。")),
                 Err(fault) if fault.kind == FaultKind::Gone => {}
-                Err(fault) => return Err(notice!("{fault}", "{fault}")),
+                Err(fault) => return Err(Notice::plain(&fault)),
             }
         }
         Err(notice!("There is no such message of mine.", "該当するボットのメッセージがありません。"))
@@ -89,7 +90,7 @@ impl Engine for Delete {
             }
         };
         match station.platform.delete(&at, &id).await {
-            Err(fault) if fault.kind != FaultKind::Gone => Err(Halt::Failed(notice!("{fault}", "{fault}"))),
+            Err(fault) if fault.kind != FaultKind::Gone => Err(Halt::Failed(Notice::plain(&fault))),
             _ => Ok(Outcome::saying(None)),
         }
     }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use banto_core::{
-    Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, RunKind, notice,
-    now_ms,
+    Answer, Audience, ConversationId, Input, Lane, NewRun, Notice, Person, PersonId, Place, Role, RunKind, lock,
+    notice, now_ms,
 };
-use banto_runtime::{Admitted, Link, Refusal, Runtime, StoreError, lock};
-use banto_store::{Asked, Invitation};
+use banto_runtime::{Admitted, Link, Refusal, Runtime, StoreError};
+use banto_store::Asked;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -249,7 +249,7 @@ impl Inbox {
         let code: String =
             (0..8).filter_map(|_| fastrand::choice(CODE_ALPHABET)).map(|byte| char::from(*byte)).collect();
         let (person, name) = (self.person_id(&message.author), banto_core::text::preview(&message.author.name, 40));
-        if self.chat.store.invite(&person, &name, &code).await? == Invitation::Issued {
+        if self.chat.store.invite(&person, &name, &code).await? {
             tracing::info!("{person} sent a DM, and `banto pair` can let them in");
             let how = notice!(
                 "I don't know you yet. Ask my operator to run `banto pair {code}` within an hour, and then write again.",

@@ -9,6 +9,7 @@ mod delete;
 mod desk;
 mod discord;
 mod draft;
+mod fault;
 mod inbox;
 mod pace;
 mod platform;

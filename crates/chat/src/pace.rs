@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use banto_runtime::lock;
+use banto_core::lock;
 use tokio::time::Instant;
 
-use crate::platform::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 /// A longer pause is left to the caller, who may have something better to do.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{Event, Place, Run, RunId, Status};
-use banto_runtime::{StoreError, lock};
+use banto_core::{Event, Place, Run, RunId, Status, lock};
+use banto_runtime::StoreError;
 use banto_store::DeliveryStatus;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};

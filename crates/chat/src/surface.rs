@@ -10,7 +10,8 @@ use banto_runtime::StoreError;
 
 use crate::brief::ATTACHMENT_TOPIC;
 use crate::controls::{answer_buttons, label, stop_button};
-use crate::platform::{Address, Button, Fault, FaultKind, Mark, Message, Outgoing};
+use crate::fault::{Fault, FaultKind};
+use crate::platform::{Address, Button, Mark, Message, Outgoing};
 use crate::reactions::{Reactions, last_mark};
 use crate::{Chat, Origin, Station};
 

@@ -2,11 +2,11 @@
 
 use std::io;
 
-pub(crate) use banto_core::json::items;
+use banto_core::json::items;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-/// A longer line is skipped.
+/// A longer line counts as several that are not JSON.
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Lines<R>(BufReader<R>);
@@ -52,10 +52,6 @@ pub(crate) fn refusal(id: &Value, code: i32, message: &str) -> Value {
 
 pub(crate) fn no_such_method(id: &Value) -> Value {
     refusal(id, -32601, "Method not found")
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 pub(crate) fn count(value: &Value) -> u64 {

@@ -4,11 +4,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use banto_core::json::text;
 use banto_core::{ToolCall, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use crate::lines::{Lines, line, no_such_method, refusal, reply, text};
+use crate::lines::{Lines, line, no_such_method, refusal, reply};
 
 pub(crate) const NAME: &str = "banto";
 /// The first argument that makes banto's binary a [`relay`].

@@ -7,6 +7,11 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Anything but a string is empty.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 /// Removes an object's null and empty-list fields, so that a caller can write every field and send only those set.
 pub fn without_blanks(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {

@@ -50,6 +50,11 @@ impl Notice {
         }
     }
 
+    /// Each on a line of its own. `None` if there are none.
+    pub fn joined(all: impl IntoIterator<Item = Self>) -> Option<Self> {
+        all.into_iter().reduce(|all, next| all.then(&next))
+    }
+
     /// This notice, and `next` on a line of its own.
     pub fn then(self, next: &Notice) -> Self {
         Self {

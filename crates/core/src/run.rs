@@ -28,6 +28,18 @@ pub struct NewRun {
 }
 
 impl NewRun {
+    /// Posts `text` with no model call.
+    pub fn report(
+        conversation: ConversationId,
+        place: Option<Place>,
+        person: Person,
+        duty: Duty,
+        text: String,
+    ) -> Self {
+        let input = Input { duty: Some(Box::new(duty)), ..Input::text(text) };
+        Self { kind: RunKind::report(), lane: Lane::Control, place, ..Self::message(conversation, person, input) }
+    }
+
     /// A private message to the agent, to be answered now.
     pub fn message(conversation: ConversationId, person: Person, input: Input) -> Self {
         Self {
@@ -202,6 +214,11 @@ pub struct Person {
 }
 
 impl Person {
+    /// Whoever is at the terminal.
+    pub fn operator() -> Self {
+        Self::admin("terminal")
+    }
+
     pub fn admin(id: &str) -> Self {
         Self { id: PersonId::new(id), role: Role::Admin }
     }

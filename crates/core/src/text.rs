@@ -2,6 +2,9 @@
 
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8};
 
+/// Stands where [`clip_middle`] has left something out.
+pub const CUT: &str = "[… cut …]";
+
 /// Estimates tokens. Four ASCII characters make about one, but a kana or kanji is about one by itself.
 pub fn tokens(text: &str) -> u64 {
     text.chars().map(quarter_tokens).sum::<u64>().div_ceil(4)
@@ -31,7 +34,12 @@ pub fn clip_middle(text: &str, limit: u64) -> String {
     };
     let (head, _) = text.split_at(fitting(&mut text.chars()));
     let (_, tail) = text.split_at(text.len() - fitting(&mut text.chars().rev()));
-    format!("{head}\n[… cut …]\n{tail}")
+    format!("{head}\n{CUT}\n{tail}")
+}
+
+/// Between tags in a prompt, no text can then end its own section.
+pub fn closed_off(text: &str) -> String {
+    text.replace("</", "</ ")
 }
 
 /// One line of at most `limit` characters.

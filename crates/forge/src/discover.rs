@@ -3,8 +3,8 @@
 
 use async_trait::async_trait;
 use banto_core::{
-    Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Outcome, Person, Run, RunId, RunKind, notice,
-    now_ms,
+    Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Person, Run, RunId, RunKind,
+    notice, now_ms,
 };
 use banto_store::{Started, StoreError, TaskFilter, Wish};
 use serde::Deserialize;
@@ -45,7 +45,7 @@ impl Engine for Tasks {
         faults.dedup();
         match faults.join("\n") {
             why if why.is_empty() => Ok(Outcome::saying(None)),
-            why => Err(Halt::Failed(notice!("{why}", "{why}"))),
+            why => Err(Halt::Failed(Notice::plain(&why))),
         }
     }
 }

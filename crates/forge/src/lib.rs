@@ -1,6 +1,7 @@
 //! Coding tasks: from a labelled issue to a pull request whose checks banto has run itself.
 
 mod chat_tool;
+mod check;
 mod checkout;
 mod config;
 mod contexts;

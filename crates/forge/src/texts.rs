@@ -66,7 +66,7 @@ pub(crate) fn report(progress: &Progress, head: Option<&str>) -> Notice {
         }
     }
     lines.extend(ci_line(&progress.ci));
-    lines.into_iter().reduce(|all, line| all.then(&line)).unwrap_or(notice!("", ""))
+    Notice::joined(lines).unwrap_or(notice!("", ""))
 }
 
 fn ci_line(ci: &Ci) -> Option<Notice> {

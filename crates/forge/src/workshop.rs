@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use banto_core::text::clip_middle;
-use banto_core::{Finding, Notice, Secret, notice};
+use banto_core::{Notice, Secret, notice};
 use banto_sandbox::{Backend, Confinement, Ended, Finished, Job, Sandbox, SandboxConfig, Tenancy};
 use banto_tools::Workspace;
 
@@ -123,24 +123,6 @@ impl Tasks {
             (Some(true), usual) if !usual.is_container() => Backend::Docker,
             (Some(false), usual) if usual.is_container() => Backend::Auto,
             (_, usual) => usual,
-        }
-    }
-
-    pub(crate) async fn check_machine(&self) -> Finding {
-        let (backend, folder) = (self.backend(), self.parts.folder.join("doctor"));
-        if let Err(why) = banto_sandbox::find("git", &[]) {
-            return Finding::Bad(format!("{why}. Install git 2.38 or later."));
-        }
-        let _ = std::fs::create_dir_all(folder.join("home"));
-        let prepared = Workshop::new(self, &folder, None).prepare().await;
-        let _ = std::fs::remove_dir_all(&folder);
-        match (prepared, backend) {
-            (Err(why), _) => Finding::Bad(self.say(&why)),
-            (_, Backend::None) => {
-                Finding::Doubt("with SANDBOX=none, a repository's commands can read banto's keys".into())
-            }
-            (_, backend) if backend.is_container() => Finding::Good(format!("commands run in {backend} containers")),
-            _ => Finding::Good("commands run in the local sandbox, with no limit on CPU or memory".into()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! BERT's activation. candle's takes one number at a time, which was a third of the time for a passage.
+//! BERT's activation. candle's takes one number at a time, which would be a third of the time for a passage.
 
 use candle_core::{Device, Tensor};
 use pulp::{Simd, WithSimd};

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use banto_core::text::{clip_middle, tokens};
+use banto_core::text::{CUT, clip_middle, closed_off, tokens};
 use banto_core::{Occasion, Recall, Recalled};
 use banto_store::{Kind, Reader, Record, StoreError};
 
@@ -15,6 +15,8 @@ const NOTES_SHARE: u64 = 10;
 const PROFILE_SHARE: u64 = 15;
 const DIARY_SHARE: u64 = 15;
 const RELATED_SHARE: u64 = 20;
+/// What the file is sure to get.
+pub const CORE_SHARE: u64 = 100 - NOTES_SHARE - PROFILE_SHARE - DIARY_SHARE - RELATED_SHARE;
 const DIARY_DAYS: u64 = 3;
 const MAX_RECORDS: u32 = 50;
 const MAX_RELATED: usize = 5;
@@ -129,7 +131,7 @@ impl Reminder<'_> {
             (left, self.used) = (left - cost, self.used + cost);
             self.has_private |= !record.is_shared();
             // One that was cut can still be found for the passage that matters.
-            self.shown.extend((!line.contains("[… cut …]")).then_some(record.id));
+            self.shown.extend((!line.contains(CUT)).then_some(record.id));
             if is_trusted { &mut lines } else { &mut self.untrusted }.push_str(&line);
         }
         self.sections.push_str(&section(tag, &lines));
@@ -164,11 +166,6 @@ fn best_of(hits: Vec<Hit>) -> Vec<Record> {
 
 fn section(tag: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("<{tag}>\n{}\n</{tag}>\n", body.trim_end()) }
-}
-
-/// No text can end its own section.
-fn closed_off(text: &str) -> String {
-    text.replace("</", "</ ")
 }
 
 /// A record, with its id for `forget`.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use banto_core::text::clip_middle;
+use banto_core::text::{CUT, clip_middle};
 use banto_store::{Posting, Reader, Record, Section, StoreError};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -103,7 +103,7 @@ impl Memory {
         effort: Effort,
         is_wanted: &(dyn Fn(&Record) -> bool + Sync),
     ) -> Result<Vec<Hit>, StoreError> {
-        let query = clip_middle(search.query, MAX_QUERY_TOKENS).replace("[… cut …]", "");
+        let query = clip_middle(search.query, MAX_QUERY_TOKENS).replace(CUT, "");
         let search = Search { query: &query, days: search.days, limit: search.limit.min(MAX_RESULTS) };
         let mut hits = self.by_words(reader, &search, effort, is_wanted).await?;
         for Near { id, piece, nearness } in self.by_meaning(reader, &search, effort).await? {

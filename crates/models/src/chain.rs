@@ -63,7 +63,7 @@ impl Model for Models {
             }
         }
         let none = || notice!("No model is configured.", "モデルが設定されていません。");
-        let notice = failures.into_iter().reduce(|all, next| all.then(&next)).unwrap_or_else(none);
+        let notice = Notice::joined(failures).unwrap_or_else(none);
         Err(match (may_pass, only_empty) {
             (true, _) => Halt::Outage(notice).into(),
             (_, true) => ModelError::Unanswerable(notice),

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use banto_core::json::{items, text};
 use banto_core::{Notice, notice};
 use banto_net::{BaseUrl, Client};
 use serde_json::Value;
 
 use crate::config::Access;
-use crate::wire::{self, Wire, items, text};
+use crate::wire::{self, Wire};
 use crate::{ModelName, ModelSpec, ModelsConfig, NO_KEY, Provider};
 
 const PATIENCE: Duration = Duration::from_secs(2);

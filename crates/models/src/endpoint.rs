@@ -1,9 +1,9 @@
 //! One model on one server: its retries, and what this process has learnt about it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use banto_core::{Event, Halt, Host, Reply, Request, Usage, notice};
+use banto_core::{Event, Halt, Host, Reply, Request, Usage, lock, notice};
 use banto_net::{Backoff, Client};
 
 use crate::ModelSpec;
@@ -239,6 +239,6 @@ impl Endpoint {
     }
 
     fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.learnt)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use banto_core::json::text;
 use banto_core::text::preview;
 use banto_core::{Notice, notice};
 use serde_json::Value;
 
 use crate::built_in::Trouble;
-use crate::wire::{self, text};
+use crate::wire::{self};
 use crate::{ModelSpec, Provider};
 
 /// A rate limit that lasts longer than this is not waited for.

@@ -13,14 +13,16 @@ mod local_llm;
 mod name;
 mod personal;
 mod quirks;
+mod spec;
 mod stream;
 mod wire;
 
 pub use built_in::{BuiltIn, RUN_ARGUMENT, unrunnable};
 pub use chain::Models;
-pub use config::{ModelSpec, ModelsConfig, NO_KEY};
+pub use config::{ModelsConfig, NO_KEY};
 pub use detect::{Detected, detect, look_at};
 pub use embed::Embeddings;
 pub use local_llm::LocalLlm;
 pub use name::{ModelName, Provider};
 pub use personal::OwnModel;
+pub use spec::ModelSpec;

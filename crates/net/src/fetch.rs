@@ -52,14 +52,8 @@ impl Fetcher {
             if !response.status().is_success() {
                 return Err(format!("{url} answered HTTP {}.", response.status()));
             }
-            let (content_type, mut body) = (header(CONTENT_TYPE).unwrap_or_default(), Vec::new());
-            while body.len() <= most_bytes
-                && let Some(chunk) = response.chunk().await.map_err(describe)?
-            {
-                body.extend_from_slice(&chunk);
-            }
-            let is_cut = body.len() > most_bytes;
-            body.truncate(most_bytes);
+            let content_type = header(CONTENT_TYPE).unwrap_or_default();
+            let (body, is_cut) = crate::read_up_to(&mut response, most_bytes).await.map_err(describe)?;
             return Ok(Fetched { url, content_type, body, is_cut });
         }
         Err(format!("There were more than {MAX_REDIRECTS} redirects."))

@@ -51,6 +51,19 @@ fn builder(config: &NetConfig, tls: rustls::ClientConfig) -> Result<reqwest::Cli
     Ok(builder)
 }
 
+/// The first `most` bytes of an answer, and whether there were more.
+pub async fn read_up_to(response: &mut Response, most: usize) -> Result<(Vec<u8>, bool), Error> {
+    let mut body = Vec::new();
+    while body.len() <= most
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let is_cut = body.len() > most;
+    body.truncate(most);
+    Ok((body, is_cut))
+}
+
 /// The causes of a transport error, without the wrappers that say nothing.
 pub fn describe(error: Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);

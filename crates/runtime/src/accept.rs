@@ -1,9 +1,9 @@
 //! The way in for all work: check it, store it, and only then acknowledge it.
 
-use banto_core::{Lane, NewRun, Notice, RunId, RunKind, notice};
+use banto_core::{Lane, NewRun, Notice, RunId, RunKind, lock, notice};
 use banto_store::{Accepted, StoreError, Throttle};
 
-use crate::{BROKER, Link, Runtime, lock};
+use crate::{BROKER, Link, Runtime};
 
 pub const MAX_TEXT_BYTES: usize = 256 * 1024;
 const MAX_ID_BYTES: usize = 200;

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, RunKind, Status, notice, now_ms};
+use banto_core::{Halt, Host, Lane, Notice, Outcome, PieceKind, RunKind, Status, lock, notice, now_ms};
 use banto_net::Backoff;
 use banto_store::{Claimed, Ending};
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::RunHost;
-use crate::{BEAT, Command, Runtime, Update, lock};
+use crate::{BEAT, Command, Runtime, Update};
 
 const MAX_CRASHES: i64 = 5;
 const OUTAGE_WAIT: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use banto_core::text::tokens;
-use banto_core::{Approval, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, Usage};
+use banto_core::{Approval, Entry, Event, Halt, Host, Notice, Question, Reservation, Run, Step, Usage, lock};
 use banto_net::Backoff;
 use banto_store::{Call, Ending, Lease, Reserved, StoreError};
 
-use crate::{Runtime, Update, lock};
+use crate::{Runtime, Update};
 
 const STORAGE_WAIT: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
 

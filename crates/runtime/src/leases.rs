@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
+use banto_core::lock;
 use banto_store::{Holder, Lease, Release, StoreError};
 use tokio::time::Instant;
 
-use crate::{Runtime, lock};
+use crate::Runtime;
 
 impl Runtime {
     pub(crate) async fn tick(&self) -> Result<(), StoreError> {

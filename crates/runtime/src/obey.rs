@@ -2,10 +2,10 @@
 
 use banto_core::settings::{Money, Value};
 use banto_core::text::preview;
-use banto_core::{Notice, Outcome, Run, Status, Step, notice, now_ms};
+use banto_core::{Notice, Outcome, Run, Status, Step, lock, notice, now_ms};
 use banto_store::{Grouping, StoreError, day_account};
 
-use crate::{AUTO_RESTART, Budget, Command, Link, Runtime, lock};
+use crate::{AUTO_RESTART, Budget, Command, Link, Runtime};
 
 impl Runtime {
     pub(crate) async fn obey(&self, run: &Run, is_resumed: bool) -> Result<Outcome, StoreError> {

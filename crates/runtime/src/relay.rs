@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use banto_core::text::preview;
-use banto_core::{ConversationId, Event, Redactor, Run, RunId, WorkerId};
+use banto_core::{ConversationId, Event, Redactor, Run, RunId, WorkerId, lock};
 use banto_store::{Lease, Signal, StoreError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::watch::write_draft;
-use crate::{BEAT, Runtime, Update, lock};
+use crate::{BEAT, Runtime, Update};
 
 /// What comes sooner than this after the last news goes with the next.
 const GAP: Duration = Duration::from_millis(40);

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use banto_core::lock;
 use banto_store::StoreError;
 use tokio::sync::watch;
 
-use crate::{Runtime, lock};
+use crate::Runtime;
 
 /// Each with whether this process holds it, once that is known.
 pub(crate) type Seats = Mutex<BTreeMap<&'static str, watch::Sender<Option<bool>>>>;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use banto_core::{Run, Status, Usage, now_ms};
+use banto_core::{Run, Status, Usage, lock, now_ms};
 
-use crate::{Runtime, lock};
+use crate::Runtime;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::{ConversationId, Event, Run, RunId, Status};
+use banto_core::{ConversationId, Event, Run, RunId, Status, lock};
 use banto_store::StoreError;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::{Runtime, lock};
+use crate::Runtime;
 
 /// How often to look at a run that another process is working on.
 const POLL: Duration = Duration::from_millis(200);

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use banto_core::{Place, Run, RunId, RunKind};
+use banto_core::{Place, Run, RunId, RunKind, lock};
 use banto_store::{Claim, FULL_CLAIM, Release, Share, StoreError};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{BEAT, Command, Runtime, Scope, lock, next_beat};
+use crate::{BEAT, Command, Runtime, Scope, next_beat};
 
 /// How long runs get to finish at shutdown before they are handed back.
 const GRACE: Duration = Duration::from_secs(2);

@@ -2,13 +2,13 @@
 
 use banto_core::{Duty, Notice, covers, notice};
 use banto_store::JobFilter;
-use banto_store::files::replace_private;
 
+use crate::asker::Asker;
 use crate::job::{Job, State};
-use crate::manage::{Asker, FileChange, Plan, Refused};
+use crate::manage::{Plan, Refused};
 use crate::request::Draft;
 use crate::terms::{Maker, Source, Task, Terms, is_name};
-use crate::{Jobs, file, show, tool};
+use crate::{Jobs, show, tool};
 
 const MAX_TEXT_CHARS: usize = 20_000;
 /// For each member, for each job that makes jobs, and for an admin after outside text.
@@ -113,7 +113,7 @@ impl Jobs {
 
     /// Also returns the job that is replaced. Names are shared by all, so a member gets one made up.
     async fn name_for(&self, draft: &Draft, asker: &Asker, now: i64) -> Result<(String, Option<Job>), Refused> {
-        if let Some(name) = draft.name.as_deref().map(|name| name.trim().to_lowercase().replace([' ', '_'], "-")) {
+        if let Some(name) = draft.job_name() {
             let shown = show::code(&name);
             let taken = || {
                 notice!(
@@ -217,7 +217,7 @@ impl Jobs {
     }
 
     /// From a chat, a job may post only where the asker could.
-    fn check_place(&self, terms: &Terms, given: &Terms, asker: &Asker) -> Result<(), Notice> {
+    pub(crate) fn check_place(&self, terms: &Terms, given: &Terms, asker: &Asker) -> Result<(), Notice> {
         let is_free = asker.is_operator || terms.to == given.to || terms.to.as_ref() == Some(&asker.at);
         match terms.place().filter(|place| !is_free && !self.surroundings.is_listed(place)) {
             Some(place) => Err(notice!(
@@ -243,69 +243,5 @@ impl Jobs {
         } else {
             Ok(())
         }
-    }
-
-    /// What the request does not mention stays as the file has it.
-    fn rewrite(
-        &self,
-        job: Job,
-        draft: &Draft,
-        body: &str,
-        asker: &Asker,
-        now: i64,
-        plan: &mut Plan,
-    ) -> Result<Job, Notice> {
-        if draft.is_reminder == Some(true) {
-            let name = &job.name;
-            return Err(notice!(
-                "`{name}` has a CRON.md, so it cannot be a reminder. Choose another name.",
-                "`{name}` は CRON.md のジョブのため、リマインダーにできません。別の名前にしてください。",
-            ));
-        }
-        let text = self.edited_file(&job.name, &draft.fields, Some(body))?;
-        let terms = self.parse_job_file(&text, &self.file_of(&job.name), None, now).map_err(Notice::plain)?;
-        self.check_place(&terms, &job.terms, asker)?;
-        plan.files.extend((terms.text != job.terms.text).then(|| (job.name.clone(), FileChange::Copy)));
-        plan.files.push((job.name.clone(), FileChange::Write(text)));
-        Ok(job.with_terms(terms, now))
-    }
-
-    pub(crate) fn edited_file(
-        &self,
-        name: &str,
-        changes: &[(String, String)],
-        body: Option<&str>,
-    ) -> Result<String, Notice> {
-        let path = self.file_of(name);
-        let edited = file::read(&path).map_err(Notice::plain)?.and_then(|text| file::edited(&text, changes, body));
-        let path = path.display();
-        edited
-            .ok_or_else(|| notice!("{path} is broken. Mend it first.", "{path} が壊れています。先に修正してください。"))
-    }
-
-    /// A file that is put aside never takes the place of an earlier one.
-    pub(crate) fn write_files(&self, files: &[(String, FileChange)]) -> Result<(), Notice> {
-        for (name, change) in files {
-            let path = self.file_of(name);
-            let aside = |ending: &str| {
-                let numbered = (2..).map(|number: u32| format!("{ending}{number}"));
-                let mut paths =
-                    [ending.to_owned()].into_iter().chain(numbered).map(|ending| path.with_added_extension(ending));
-                paths.find(|free| !free.exists()).unwrap_or_default()
-            };
-            let written = match change {
-                FileChange::Write(text) => replace_private(&path, text),
-                FileChange::Copy => std::fs::copy(&path, aside("replaced")).map(drop),
-                FileChange::PutAside => std::fs::rename(&path, aside("removed")),
-            };
-            let path = path.display();
-            written.map_err(|error| {
-                notice!(
-                    "{path} cannot be written: {error}. The change lasts only until banto next reads that file, so make it there too.",
-                    "{path} に書き込めません: {error}。この変更は次にファイルを読むまでしか続かないため、ファイルも修正してください。",
-                )
-            })?;
-        }
-        Ok(())
     }
 }

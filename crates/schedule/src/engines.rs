@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use banto_core::{Call, Engine, Halt, Host, NOTHING_TO_SAY, Outcome, Run, RunKind, Step, worth_saying};
 use banto_runtime::Command;
 
-use crate::manage::{Asker, Refused};
+use crate::asker::Asker;
+use crate::manage::Refused;
 use crate::request::Request;
 use crate::{Jobs, Task};
 

@@ -1,6 +1,7 @@
 //! Jobs, reminders and the heartbeat. The scheduler only queues runs; the runtime works on them as on any other.
 
 mod add;
+mod asker;
 mod config;
 mod declared;
 mod due;
@@ -8,10 +9,12 @@ mod engines;
 mod file;
 mod inherited;
 mod job;
+mod look;
 mod manage;
 mod phrase;
 mod request;
 mod review;
+mod rewrite;
 mod runs;
 mod scheduler;
 mod show;
@@ -29,12 +32,13 @@ use banto_store::{Store, StoreError};
 use jiff::tz::TimeZone;
 use tokio::sync::Notify;
 
+pub use asker::Asker;
 pub use config::{Loops, ScheduleConfig};
 pub use declared::{LOOP, POLL};
 pub use engines::Hushed;
 pub use inherited::InheritedJob;
 pub use job::State;
-pub use manage::{Asker, Done, Refused};
+pub use manage::{Done, Refused};
 pub use phrase::{Timing, zone};
 pub use request::{Draft, Request};
 pub use show::at_each_start;

@@ -1,33 +1,17 @@
-//! Carries out a request, within what its asker may do. The tool, `/schedule` and the command line all come here.
+//! Carries out a request, within what its asker may do. The tool, `/schedule`, the command line and the console all come here.
 
-use banto_core::{Audience, Call, ConversationId, Lane, Lang, Notice, Person, Place, Role, Run, WorkerId, notice};
-use banto_store::{JobFilter, JobWrite, Start, StoreError, persist};
+use banto_core::{Lane, Lang, Notice, Role, Run, WorkerId, notice};
+use banto_store::{JobWrite, Start, StoreError, persist};
 
+use crate::asker::Asker;
 use crate::job::{Job, State};
-use crate::phrase::Timing;
-use crate::request::{Draft, Request};
-use crate::terms::{Destination, Source, Task, Terms};
-use crate::view::OccurrenceView;
-use crate::when::for_people;
+use crate::request::Request;
+use crate::terms::Source;
 use crate::{Jobs, show};
 
-const LISTED: usize = 50;
 const HISTORY_LINES: u32 = 10;
 /// How often a request is worked out again because the scheduler wrote to the same job meanwhile.
 const TRIES: u32 = 5;
-
-pub struct Asker {
-    pub(crate) person: Person,
-    pub(crate) audience: Audience,
-    pub(crate) at: Destination,
-    /// The same when the request is repeated after a crash.
-    pub(crate) key: Option<String>,
-    pub(crate) is_marked: bool,
-    /// The job whose run is asking.
-    pub(crate) job: Option<String>,
-    /// An admin at the command line or the console, where any channel may be named.
-    pub(crate) is_operator: bool,
-}
 
 pub struct Done {
     pub answer: String,
@@ -62,67 +46,6 @@ pub(crate) enum FileChange {
     PutAside,
 }
 
-impl Asker {
-    pub fn operator() -> Self {
-        Self::direct(Person::admin("terminal"), Destination::Place(Place::terminal(&ConversationId::terminal())))
-    }
-
-    /// Someone at the console, who reads what their jobs say in `conversation`.
-    pub fn at_console(person: Person, conversation: ConversationId) -> Self {
-        Self::direct(person, Destination::Conversation(conversation))
-    }
-
-    fn direct(person: Person, at: Destination) -> Self {
-        let (audience, is_operator) = (Audience::Person(person.id.clone()), person.is_admin());
-        Self { person, audience, at, key: None, is_marked: false, job: None, is_operator }
-    }
-
-    pub(crate) fn of(call: &Call) -> Self {
-        Self {
-            person: call.person.clone(),
-            audience: call.audience.clone(),
-            at: call
-                .reads_at
-                .clone()
-                .map_or_else(|| Destination::Conversation(call.conversation.clone()), Destination::Place),
-            key: Some(call.key.clone()),
-            is_marked: call.marked,
-            job: call.duty.as_ref().map(|duty| duty.job.clone()),
-            is_operator: false,
-        }
-    }
-
-    /// An admin has a say in all jobs, a member in their own, and a job in itself and those that it made.
-    pub(crate) fn has_say_in(&self, job: &Job) -> bool {
-        match &self.job {
-            Some(own) => job.name == *own || job.terms.made_by.as_ref().is_some_and(|maker| maker.name == *own),
-            None => self.person.is_admin() || job.terms.owner.id == self.person.id,
-        }
-    }
-
-    /// Whether the job's text is from outside, or from someone else who is no admin.
-    fn must_doubt(&self, Job { terms, .. }: &Job) -> bool {
-        terms.untrusted || (!terms.owner.is_trusted() && terms.owner.id != self.person.id)
-    }
-
-    fn is_alone(&self) -> bool {
-        matches!(self.audience, Audience::Person(_))
-    }
-
-    /// A job that ends itself still finishes what it is doing.
-    fn call_off(&self, job: &Job) -> Option<JobWrite> {
-        (self.job.as_ref() != Some(&job.name)).then(|| JobWrite::CallOff(job.name.clone()))
-    }
-
-    /// Whether all who will read the answer may read the job's text.
-    fn may_read(&self, job: &Job) -> bool {
-        match &self.audience {
-            Audience::Person(_) => !job.is_private() || job.terms.owner.id == self.person.id || self.is_operator,
-            _ => job.terms.to.as_ref() == Some(&self.at) || job.terms.audience == self.audience,
-        }
-    }
-}
-
 impl Jobs {
     pub async fn perform(&self, request: &Request, asker: &Asker) -> Result<Done, Refused> {
         let Plan { answer, mut touches, .. } = self.carry_out(request, asker, self.lang, None).await?;
@@ -134,29 +57,6 @@ impl Jobs {
         let plan = self.carry_out(&Request::Run(name.into()), asker, self.lang, worker).await?;
         let latest = self.store.occurrences(plan.touches.first().map(|job| job.name.as_str()), None, 2).await?;
         Ok(latest.into_iter().find_map(|occurrence| occurrence.run).ok_or_else(|| Notice::plain("The run is gone."))?)
-    }
-
-    /// Newest first: one job's, or that of all in which the asker has a say.
-    pub async fn history(&self, name: Option<&str>, asker: &Asker, limit: u32) -> Result<Vec<OccurrenceView>, Refused> {
-        let (is_admin, now, mut views) = (asker.person.is_admin(), self.store.now().await?, Vec::new());
-        let name = match name.or(asker.job.as_deref()) {
-            // A job that was removed has a history too.
-            Some(name) if is_admin && !self.store.occurrences(Some(name), None, 1).await?.is_empty() => {
-                Some(name.into())
-            }
-            Some(name) => Some(self.named(name, asker, now).await?.name),
-            None => None,
-        };
-        for occurrence in
-            self.store.occurrences(name.as_deref(), (!is_admin).then_some(&asker.person.id), limit).await?
-        {
-            let job = self.find(&occurrence.job, now).await?;
-            if asker.is_alone() || job.as_ref().is_some_and(|job| !job.is_private()) {
-                let zone = job.map_or_else(|| self.zone.clone(), |job| job.terms.zone());
-                views.push(self.occurrence_view(occurrence, zone).await?);
-            }
-        }
-        Ok(views)
     }
 
     pub(crate) async fn carry_out(
@@ -230,7 +130,8 @@ impl Jobs {
                 if !with_errors && history.iter().any(|each| each.error.is_some()) {
                     lines.push(notice!("An admin sees the reasons in a DM.", "理由は、管理者が DM で確認できます。"));
                 }
-                joined(lines).unwrap_or_else(|| notice!("Nothing has been due yet.", "まだ実行履歴はありません。"))
+                Notice::joined(lines)
+                    .unwrap_or_else(|| notice!("Nothing has been due yet.", "まだ実行履歴はありません。"))
             }
             Request::Next(draft) => self.show_next(draft, now)?,
             Request::Help => show::help(),
@@ -281,7 +182,7 @@ impl Jobs {
             lines.push(line);
             self.change(job.clone(), &show::removed(&job), asker, plan);
         }
-        Ok(joined(lines).unwrap_or_else(show::help))
+        Ok(Notice::joined(lines).unwrap_or_else(show::help))
     }
 
     async fn toggle(
@@ -343,76 +244,6 @@ impl Jobs {
         plan.touches.push(job);
         Ok(answer)
     }
-
-    async fn show_list(&self, asker: &Asker, now: i64, plan: &mut Plan) -> Result<Notice, Refused> {
-        let ((jobs, faults), mut lines) = (self.listed(asker, now).await?, Vec::new());
-        for (index, job) in jobs.iter().enumerate().take(LISTED) {
-            let with_text = asker.may_read(job) && job.terms.task != Task::Maintenance;
-            plan.is_untrusted |= with_text && asker.must_doubt(job);
-            lines.push(show::entry(index + 1, &self.view(job).await?, with_text));
-        }
-        let (more, broken) = (jobs.len().saturating_sub(LISTED), faults.len());
-        lines.extend((more > 0).then(|| {
-            notice!(
-                "And {more} more, which `banto schedule list` shows.",
-                "ほか {more} 件（`banto schedule list` で表示できます）。"
-            )
-        }));
-        match asker.audience {
-            Audience::Person(_) => {
-                lines.extend(faults.iter().take(LISTED).map(|fault| Notice::plain(format!("⚠️ {fault}"))))
-            }
-            _ if broken > 0 => lines.push(notice!(
-                "⚠️ Faults in job files: {broken}. `banto schedule list` names them.",
-                "⚠️ ジョブのファイルに問題が {broken} 件あります。`banto schedule list` で確認できます。",
-            )),
-            _ => {}
-        }
-        Ok(joined(lines).unwrap_or_else(|| notice!("Nothing is scheduled.", "予定はありません。").then(&show::help())))
-    }
-
-    fn show_next(&self, draft: &Draft, now: i64) -> Result<Notice, Notice> {
-        let mut terms = Terms::new(Source::Request, Task::Reminder, String::new(), &self.zone);
-        draft.fields.iter().try_for_each(|(key, value)| terms.set(key, value, self.surroundings.as_ref()))?;
-        terms.read_schedule(now, None)?;
-        let timing = Timing { zone: terms.zone(), when: terms.when };
-        let times = Vec::from_iter(timing.times_after(now).take(3).map(|time| for_people(time, &timing.zone)));
-        Ok(if times.is_empty() {
-            show::at_each_start()
-        } else {
-            Notice::plain(format!("{} ({})", times.join(", "), terms.zone))
-        })
-    }
-
-    /// The asker's list. What was set in private is not in it where others read.
-    pub(crate) async fn listed(&self, asker: &Asker, now: i64) -> Result<(Vec<Job>, Vec<String>), StoreError> {
-        let (mut jobs, faults) = match asker.person.is_admin() {
-            true => self.all(now).await?,
-            false => (self.stored(JobFilter::OwnedBy(&asker.person.id)).await?, Vec::new()),
-        };
-        jobs.retain(|job| asker.has_say_in(job) && !job.is_over() && (asker.is_alone() || !job.is_private()));
-        jobs.sort_by(Job::order);
-        Ok((jobs, faults))
-    }
-
-    /// Someone else's job is as good as none.
-    pub(crate) async fn named(&self, name: &str, asker: &Asker, now: i64) -> Result<Job, Refused> {
-        let mut job = self.find(name, now).await?.filter(|job| asker.has_say_in(job));
-        if let (None, Ok(position)) = (&job, <u64 as banto_core::settings::Value>::parse(name)) {
-            job = self.listed(asker, now).await?.0.into_iter().nth((position as usize).wrapping_sub(1));
-        }
-        let name = show::code(name);
-        Ok(job.ok_or_else(|| {
-            notice!(
-                "There is no job {name}. `list` shows them.",
-                "ジョブ {name} はありません。`list` で一覧を表示できます。"
-            )
-        })?)
-    }
-}
-
-fn joined(lines: Vec<Notice>) -> Option<Notice> {
-    lines.into_iter().reduce(|all, next| all.then(&next))
 }
 
 impl From<Notice> for Refused {

@@ -72,6 +72,11 @@ impl Request {
 }
 
 impl Draft {
+    /// As the job would be stored.
+    pub fn job_name(&self) -> Option<String> {
+        self.name.as_deref().map(|name| name.trim().to_lowercase().replace([' ', '_'], "-"))
+    }
+
     /// Takes the time and the text from words such as `tomorrow at 9 call Mum`.
     pub fn say(&mut self, words: &str) -> Result<(), Notice> {
         let sentence = Sentence::read(words)?;

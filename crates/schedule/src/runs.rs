@@ -1,8 +1,8 @@
 //! The runs that the scheduler queues: a job's own, and the messages about it.
 
 use banto_core::{
-    Amount, ConversationId, Duty, Input, Lane, NOTHING_TO_SAY, NewRun, Notice, Person, PersonId, Place, Role, RunKind,
-    notice, unique_id,
+    Amount, ConversationId, Duty, Input, Lane, NOTHING_TO_SAY, NewRun, Notice, Person, PersonId, Place, Role, notice,
+    unique_id,
 };
 use banto_store::{JobWrite, NewOccurrence, Start};
 
@@ -74,8 +74,7 @@ impl Jobs {
             Destination::Place(place) => (ConversationId::new("schedule"), Some(place.clone())),
             Destination::Conversation(conversation) => (conversation.clone(), None),
         };
-        let input = Input { duty: Some(Box::new(duty)), ..Input::text(self.redactor.redact(text)) };
-        NewRun { kind: RunKind::report(), lane: Lane::Control, place, ..NewRun::message(conversation, person, input) }
+        NewRun::report(conversation, place, person, duty, self.redactor.redact(text))
     }
 
     fn run_of(&self, job: &Job, due_at: i64, start: Start) -> NewRun {

@@ -209,7 +209,7 @@ impl Scheduler<'_> {
         let more = changes.len().saturating_sub(REPORTED_CHANGES);
         changes.truncate(REPORTED_CHANGES);
         changes.extend((more > 0).then(|| notice!("And {more} more.", "ほか {more} 件。")));
-        writes.extend(changes.into_iter().reduce(|all, next| all.then(&next)).and_then(|all| jobs.report(None, &all)));
+        writes.extend(Notice::joined(changes).and_then(|all| jobs.report(None, &all)));
         self.commit(&writes).await
     }
 

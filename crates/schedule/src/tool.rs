@@ -8,8 +8,8 @@ use banto_core::{Call, Concern, Effect, Lang, Tool, ToolOutput, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use crate::Jobs;
+use crate::asker::Asker;
 use crate::job::Job;
-use crate::manage::Asker;
 use crate::request::{Draft, Request};
 
 pub(crate) const NAME: &str = "manageCron";

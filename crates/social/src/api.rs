@@ -60,12 +60,9 @@ impl Api {
             }
         };
         let mut response: Response = request.send().await.map_err(broken)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_ANSWER_BYTES {
-                return Err(self.unreadable());
-            }
+        let (body, is_cut) = banto_net::read_up_to(&mut response, MAX_ANSWER_BYTES).await.map_err(broken)?;
+        if is_cut {
+            return Err(self.unreadable());
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Answer { status, headers, body: serde_json::from_slice(&body).unwrap_or_default() })

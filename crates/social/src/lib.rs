@@ -9,8 +9,10 @@ mod elyth;
 mod later;
 mod length;
 mod mastodon;
+mod people;
 mod prompts;
 mod provider;
+mod report;
 mod round;
 mod tools;
 mod turn;
@@ -27,8 +29,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use config::SocialConfig;
+pub use people::Heard;
 pub use round::dry_run;
-pub use turn::Heard;
 
 use crate::provider::{Fault, Provider, Trouble};
 

@@ -1,5 +1,5 @@
-//! One turn of the agent's loop inside a round. It starts with no history, and has the provider's tools, the memory that is
-//! shared with everyone, and nothing else.
+//! One turn of the agent's loop inside a round. It starts with no history, and has only the provider's tools, the memory
+//! that is shared with everyone, and perhaps a way to the report channel.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,30 +7,27 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use banto_agent::{Agent, AgentConfig, Prompt, Toolbox};
-use banto_core::arguments::{Args, spec};
 use banto_core::json::without_blanks;
-use banto_core::text::{clip_middle, plain_name, preview};
+use banto_core::text::{clip_middle, plain_name};
 use banto_core::{
-    Approval, Audience, Call, Concern, ConversationId, Duty, Effect, Engine, Entry, Event, Halt, Host, Input, Lane,
-    NewRun, Notice, Outcome, Person, Place, Question, Reservation, Role, Run, RunKind, Step, Tool, ToolOutput,
-    ToolSpec, Usage, lock, now_ms,
+    Approval, Call, Duty, Engine, Entry, Event, Halt, Host, Input, Notice, Outcome, Question, Reservation, Run, Step,
+    Usage, lock, now_ms,
 };
 use banto_store::DeedRow;
 use jiff::{Timestamp, ToSpan};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::provider::{Notification, Post};
+use crate::report::{REPORT_TOOL, Report};
 use crate::round::Round;
 use crate::{prompts, tools};
 
 const RECENT_DAYS: i64 = 3;
 const RECENT_DEEDS: usize = 10;
-const POST_TOKENS: u64 = 1_000;
-const PROFILE_CHARS: usize = 400;
+pub(crate) const POST_TOKENS: u64 = 1_000;
 /// A model may read the thread, reply and like, one call at a time.
 const STEPS_PER_POST: u64 = 3;
 const MEMORY_TOOLS: [&str; 2] = ["searchMemory", "recallDiary"];
-const REPORT_TOOL: &str = "postMessage";
 /// The keys of steps begin with one of these.
 const OPEN: &str = "open";
 const PRIVATE: &str = "private";
@@ -162,17 +159,6 @@ impl Round<'_> {
         Ok(Run { input, audience, untrusted: true, ..self.run.clone() })
     }
 
-    /// The network is like one server with only open channels, and a private conversation like a closed channel there.
-    fn audience_of(&self, private: Option<&Post>) -> Audience {
-        let group = format!("sns:{}", self.account.name);
-        match private {
-            Some(post) => {
-                Audience::Channel { id: self.account.person(&post.author_id).to_string(), group: Some(group) }
-            }
-            None => Audience::Group(group),
-        }
-    }
-
     /// Erasing a person finds their words by their id.
     fn show(&self, post: &Post) -> Value {
         without_blanks(json!({
@@ -180,35 +166,6 @@ impl Round<'_> {
             "person": self.account.person(&post.author_id), "visibility": post.visibility, "at": post.created_at,
             "reply_to_id": post.in_reply_to_id, "media": post.media_urls, "text": clip_middle(&post.text, POST_TOKENS),
         }))
-    }
-
-    fn author_of(&self, post: &Post) -> Person {
-        Person { id: self.account.person(&post.author_id), role: Role::Guest }
-    }
-
-    async fn known_of(&self, post: &Post, audience: &Audience) -> Result<Option<String>, Halt> {
-        let store = &self.social.parts.store;
-        let reader = store.reader(&self.author_of(post), audience).await?;
-        let facts = Vec::from_iter(store.profile(&reader, &reader.accounts).await?.into_iter().map(|fact| fact.text));
-        Ok((!facts.is_empty()).then(|| preview(&facts.join(" "), PROFILE_CHARS)))
-    }
-
-    /// Makes the author a person, and their post something that they have said to banto.
-    async fn hear(&self, notification: &str, post: &Post) -> Result<(), Halt> {
-        if post.author_id.is_empty() {
-            return Ok(());
-        }
-        let (parts, author) = (&self.social.parts, self.author_of(post));
-        parts.store.introduce(&author.id, &plain_name(&post.author_name)).await?;
-        let input = Input::text(parts.redactor.redact(clip_middle(&post.text, POST_TOKENS)));
-        let heard = NewRun {
-            kind: RunKind::heard(),
-            source_id: Some(notification.into()),
-            audience: self.audience_of(Some(post).filter(|post| !post.visibility.is_open())),
-            lane: Lane::Background,
-            ..NewRun::message(ConversationId::new(author.id.as_str()), author, input)
-        };
-        Ok(parts.store.enqueue(&heard).await?)
     }
 }
 
@@ -224,16 +181,6 @@ fn show_deed(row: &DeedRow) -> Value {
     without_blanks(
         json!({"did": row.deed, "to": row.target, "quoting": row.quoted, "text": text, "state": row.stage, "at": at}),
     )
-}
-
-/// For the runs that hold what someone has posted to banto. There is nothing to do, but memory takes them in as it does a chat.
-pub struct Heard;
-
-#[async_trait]
-impl Engine for Heard {
-    async fn run(&self, _: &Run, _: &dyn Host) -> Result<Outcome, Halt> {
-        Ok(Outcome::saying(None))
-    }
 }
 
 /// Shows the agent only the steps of one turn, which are stored under its prefix.
@@ -274,50 +221,5 @@ impl Host for TurnHost<'_> {
 
     fn emit(&self, event: Event) {
         self.host.emit(event);
-    }
-}
-
-/// `postMessage`, held to the report channel.
-struct Report {
-    inner: Arc<dyn Tool>,
-    place: Place,
-    scene: Arc<Scene>,
-}
-
-impl Report {
-    fn addressed(&self, arguments: &Map<String, Value>) -> Result<Map<String, Value>, String> {
-        let named = Args(arguments).optional::<String>(&["channelId", "channel_id", "channel"])?;
-        if named.is_some_and(|id| !["", self.place.as_str(), self.place.split().1].contains(&id.trim())) {
-            return Err("Refused: from here you can post only to the report channel. Leave `channelId` out.".into());
-        }
-        Ok(arguments.clone().into_iter().chain([("channelId".into(), self.place.as_str().into())]).collect())
-    }
-}
-
-#[async_trait]
-impl Tool for Report {
-    fn spec(&self) -> ToolSpec {
-        spec(
-            REPORT_TOOL,
-            "Tell your operator something, in the report channel.",
-            &["text"],
-            json!({"text": {"type": "string"}}),
-        )
-    }
-
-    fn effects(&self) -> &'static [Effect] {
-        self.inner.effects()
-    }
-
-    fn is_idempotent(&self) -> bool {
-        self.inner.is_idempotent()
-    }
-
-    async fn concerns(&self, arguments: &Map<String, Value>, call: &Call) -> Result<Vec<Concern>, String> {
-        self.inner.concerns(&self.addressed(arguments)?, call).await
-    }
-
-    async fn call(&self, arguments: &Map<String, Value>, call: &Call) -> Result<ToolOutput, String> {
-        self.inner.call(&self.addressed(arguments)?, &Call { key: self.scene.key_of(call), ..call.clone() }).await
     }
 }

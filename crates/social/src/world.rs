@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use banto_agent::{Agent, AgentConfig, AgentFor, Prompt, Toolbox};
 use banto_core::arguments::{Args, spec};
 use banto_core::json::items;
-use banto_core::text::clip_middle;
+use banto_core::text::{clip_middle, closed_off};
 use banto_core::{
     Call, Concern, Duty, Effect, Engine, Halt, Host, Input, Notice, Outcome, Redactor, Reply, Run, Secret, Step, Tool,
     ToolOutput, ToolSpec, notice,
@@ -131,7 +131,7 @@ fn with_only(usual: Agent, command: Arc<Command>) -> Agent {
 }
 
 fn briefed(run: &Run, command: &Command) -> Run {
-    let message = clip_middle(&run.input.text, MESSAGE_TOKENS).replace("</", "</ ");
+    let message = closed_off(&clip_middle(&run.input.text, MESSAGE_TOKENS));
     let notification = clip_middle(&command.notification.to_string(), NOTICE_TOKENS).replace("</", "<\\/");
     let text = format!(
         "<discord-message>\n{message}\n</discord-message>\n<karakuri-world-notification>\n{notification}\n</karakuri-world-notification>"

@@ -2,9 +2,8 @@
 
 use banto_core::{PieceKind, Run, RunId, RunKind, Status, WorkerId};
 
-use crate::memories::list;
 use crate::runs::run_from;
-use crate::sql::{Durability, Query, Row, query};
+use crate::sql::{Durability, Query, Row, list, query};
 use crate::{Ending, Lease, Result, Store};
 
 /// The most runs of one share that a claim takes. A worker renews its leases between claims, so one must not take long.

@@ -81,10 +81,8 @@ impl Store {
 
     /// All of a person's, but for the one with the id `except`.
     pub async fn remove_credentials(&self, person: &PersonId, except: Option<&str>) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Synced).await?;
         let delete = query("DELETE FROM credentials WHERE person = $1 AND id <> $2");
-        tx.execute(delete.bind(person.as_str()).bind(except.unwrap_or_default())).await?;
-        tx.commit().await
+        self.db.write(Durability::Synced, delete.bind(person.as_str()).bind(except.unwrap_or_default())).await.map(drop)
     }
 
     /// Counts an attempt before it is checked, so that many at once gain nothing. False if there have been too many.
@@ -105,10 +103,8 @@ impl Store {
 
     /// With no address, those from everywhere.
     pub async fn forget_attempts(&self, name: &str, address: Option<&str>) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
         let delete = query("DELETE FROM attempts WHERE name = $1 AND COALESCE($2, address) = address");
-        tx.execute(delete.bind(name).bind(address)).await?;
-        tx.commit().await
+        self.db.write(Durability::Written, delete.bind(name).bind(address)).await.map(drop)
     }
 }
 

@@ -4,8 +4,7 @@ use banto_core::NewRun;
 use serde::{Deserialize, Serialize};
 
 use crate::accept::insert_run;
-use crate::memories::list;
-use crate::sql::{Durability, Query, Row, query};
+use crate::sql::{Durability, Query, Row, list, query};
 use crate::{Result, Store, from_name, name_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
-//! Memory's records. Every read takes a [`Reader`], and filters in SQL.
+//! Memory's records. Every read on a person's behalf takes a [`Reader`], and filters in SQL.
 
 use banto_core::{Audience, ConversationId, Person, PersonId, Role, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Query, Row, Tx, query};
+use crate::sql::{Query, Row, Tx, list, query};
 use crate::{Result, Store, from_name, name_of, postings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -129,11 +129,6 @@ impl Reader {
             .bind(list(self.audiences.iter().map(String::as_str)))
             .bind(list(own))
     }
-}
-
-/// SQL can test for an item of this with `REPLACE`.
-pub(crate) fn list<'a>(items: impl Iterator<Item = &'a str>) -> String {
-    items.map(|item| format!("<{item}>")).collect()
 }
 
 /// Makes `readable`, the records that a reader may see, for the statement that follows.

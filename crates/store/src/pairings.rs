@@ -18,19 +18,11 @@ pub struct Pairing {
     pub approved: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Invitation {
-    Paired,
-    /// The code is now theirs, and they should be told.
-    Issued,
-    /// They have a code already, or too many others do.
-    Withheld,
-}
-
 impl Store {
-    pub async fn invite(&self, person: &PersonId, name: &str, code: &str) -> Result<Invitation> {
+    /// True if the code is now theirs. It is not if they are paired or have a code, or if too many others have one.
+    pub async fn invite(&self, person: &PersonId, name: &str, code: &str) -> Result<bool> {
         if self.is_paired(person).await? {
-            return Ok(Invitation::Paired);
+            return Ok(false);
         }
         let mut tx = self.db.begin_in_turn(Durability::Written, "pairings").await?;
         let expire =
@@ -43,7 +35,7 @@ impl Store {
         );
         let added = tx.execute(insert.bind(person.as_str()).bind(name).bind(code).bind(MAX_WAITING)).await?;
         tx.commit().await?;
-        Ok(if added == 1 { Invitation::Issued } else { Invitation::Withheld })
+        Ok(added == 1)
     }
 
     pub async fn is_paired(&self, person: &PersonId) -> Result<bool> {

@@ -4,7 +4,6 @@ use banto_core::PersonId;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::memories::{Reach, list};
 use crate::sql::{Durability, Row, query};
 use crate::{Reader, Result, Store};
 
@@ -38,13 +37,11 @@ pub enum LinkFault {
 impl Store {
     /// Notes that an account has spoken. An empty name leaves the known one.
     pub async fn introduce(&self, id: &PersonId, name: &str) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
         let upsert = query(
             "INSERT INTO people (id, name, primary_id, seen_at) VALUES ($1, $2, $1, (SELECT now_ms FROM clock))
              ON CONFLICT (id) DO UPDATE SET name = COALESCE(NULLIF($2, ''), people.name), seen_at = (SELECT now_ms FROM clock)",
         );
-        tx.execute(upsert.bind(id.as_str()).bind(name)).await?;
-        tx.commit().await
+        self.db.write(Durability::Written, upsert.bind(id.as_str()).bind(name)).await.map(drop)
     }
 
     /// The account and those linked with it, the primary first.
@@ -70,16 +67,12 @@ impl Store {
 
     /// The reader's own accounts, and those that have spoken where the reader can see. The most recently seen come first.
     pub async fn people(&self, reader: &Reader, limit: u32) -> Result<Vec<Identity>> {
-        let select = query(
+        let select = reader.select(
             "SELECT * FROM people p WHERE $1 = 1 OR REPLACE($3, '<' || p.id || '>', '') <> $3 OR EXISTS (
                  SELECT 1 FROM speakers s WHERE s.person = p.id AND REPLACE($2, '<' || s.audience || '>', '') <> $2)
              ORDER BY seen_at DESC, id LIMIT $4",
-        )
-        .bind(reader.reach == Reach::Everything)
-        .bind(list(reader.audiences.iter().map(String::as_str)))
-        .bind(list(reader.accounts.iter().filter(|_| reader.reach == Reach::AndOwn).map(PersonId::as_str)))
-        .bind(i64::from(limit));
-        self.db.scan(select).await?.iter().map(identity_from).collect()
+        );
+        self.db.scan(select.bind(i64::from(limit))).await?.iter().map(identity_from).collect()
     }
 
     /// Returns what stands in the way, if anything. Nothing is merged, so unlinking parts the two again.

@@ -3,6 +3,8 @@
 use crate::sql::{Durability, query};
 use crate::{PastRun, Result, Store};
 
+use banto_core::RunId;
+
 /// In one transaction, so that no other work waits for long.
 const RUNS_AT_ONCE: i64 = 200;
 
@@ -52,5 +54,16 @@ impl Store {
         self.db.write(Durability::Written, delete.bind(before)).await?;
         let recent = query("SELECT DISTINCT subject FROM tasks WHERE COALESCE(ended_at, $1) >= $1").bind(before);
         self.db.scan(recent).await?.iter().map(|row| row.text("subject")).collect()
+    }
+
+    /// Deletes all but the latest polls in the run's conversation. They come every minute, and leave no steps.
+    pub async fn drop_old_polls(&self, run: &RunId, kept: i64) -> Result<()> {
+        let delete = query(
+            "DELETE FROM runs WHERE conversation = (SELECT conversation FROM runs WHERE id = $1)
+               AND seq <= (SELECT seq FROM runs WHERE id = $1) - $2 AND kind = 'poll' AND finished_at IS NOT NULL
+               AND NOT EXISTS (SELECT 1 FROM occurrences o WHERE o.run = runs.id)
+               AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.run = runs.id)",
+        );
+        self.db.write(Durability::Written, delete.bind(run.as_str()).bind(kept)).await.map(drop)
     }
 }

@@ -1,9 +1,8 @@
-//! Reads runs.
+//! Reads runs, and sets their audience and a conversation's picks.
 
 use banto_core::{Audience, ConversationId, Input, Lane, Person, PersonId, Picks, Place, Run, RunId, RunKind, Status};
 
-use crate::memories::list;
-use crate::sql::{Durability, Row, query};
+use crate::sql::{Durability, Row, list, query};
 use crate::{Result, Store, from_json, from_name};
 
 #[derive(Debug, Default)]
@@ -90,33 +89,22 @@ impl Store {
     }
 
     pub async fn set_audience(&self, run: &RunId, audience: &Audience) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
         let update = query("UPDATE runs SET audience = $2 WHERE id = $1");
-        tx.execute(update.bind(run.as_str()).bind(serde_json::to_string(audience)?)).await?;
-        tx.commit().await
+        self.db
+            .write(Durability::Written, update.bind(run.as_str()).bind(serde_json::to_string(audience)?))
+            .await
+            .map(drop)
     }
 
     /// They apply to the runs that are claimed from now on.
     pub async fn set_picks(&self, conversation: &ConversationId, picks: &Picks) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
         let upsert = query(
             "INSERT INTO picks (conversation, body) VALUES ($1, $2) ON CONFLICT (conversation) DO UPDATE SET body = $2",
         );
-        tx.execute(upsert.bind(conversation.as_str()).bind(serde_json::to_string(picks)?)).await?;
-        tx.commit().await
-    }
-
-    /// Deletes all but the latest polls in the run's conversation. They come every minute, and leave no steps.
-    pub async fn drop_old_polls(&self, run: &RunId, kept: i64) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        let delete = query(
-            "DELETE FROM runs WHERE conversation = (SELECT conversation FROM runs WHERE id = $1)
-               AND seq <= (SELECT seq FROM runs WHERE id = $1) - $2 AND kind = 'poll' AND finished_at IS NOT NULL
-               AND NOT EXISTS (SELECT 1 FROM occurrences o WHERE o.run = runs.id)
-               AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.run = runs.id)",
-        );
-        tx.execute(delete.bind(run.as_str()).bind(kept)).await?;
-        tx.commit().await
+        self.db
+            .write(Durability::Written, upsert.bind(conversation.as_str()).bind(serde_json::to_string(picks)?))
+            .await
+            .map(drop)
     }
 
     /// Whether the conversation has a run with the source's id.

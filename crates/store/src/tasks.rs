@@ -4,8 +4,7 @@ use banto_core::{NewRun, RunId};
 use serde::{Deserialize, Serialize};
 
 use crate::accept::insert_run;
-use crate::memories::list;
-use crate::sql::{Durability, Row, Tx, query};
+use crate::sql::{Durability, Row, Tx, list, query};
 use crate::{Accepted, Result, Store, from_name, name_of};
 
 #[derive(Clone, Debug)]
@@ -129,9 +128,10 @@ impl Store {
     }
 
     pub async fn unfollow_task(&self, task: &RunId) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.execute(query("UPDATE tasks SET is_followed = 0 WHERE id = $1").bind(task.as_str())).await?;
-        tx.commit().await
+        self.db
+            .write(Durability::Written, query("UPDATE tasks SET is_followed = 0 WHERE id = $1").bind(task.as_str()))
+            .await
+            .map(drop)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use banto_core::{ConversationId, PersonId, Run, RunId};
 
-use crate::memories::{MEMORY, insert_record, list};
+use crate::memories::{MEMORY, insert_record};
 use crate::runs::run_from;
-use crate::sql::{Durability, query};
+use crate::sql::{Durability, list, query};
 use crate::{NewRecord, Result, Store};
 
 impl Store {
@@ -41,9 +41,10 @@ impl Store {
 
     /// Keeps a turn out of memory altogether.
     pub async fn leave_unremembered(&self, run: &RunId) -> Result<()> {
-        let mut tx = self.db.begin(Durability::Written).await?;
-        tx.execute(query("UPDATE runs SET digest = 2 WHERE id = $1").bind(run.as_str())).await?;
-        tx.commit().await
+        self.db
+            .write(Durability::Written, query("UPDATE runs SET digest = 2 WHERE id = $1").bind(run.as_str()))
+            .await
+            .map(drop)
     }
 
     /// Whether one of the accounts is waiting for a reply.

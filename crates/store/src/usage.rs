@@ -5,8 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::leases::check_lease;
-use crate::memories::list;
-use crate::sql::{Durability, Row, Tx, query};
+use crate::sql::{Durability, Row, Tx, list, query};
 use crate::{Lease, Result, Store};
 
 /// The topic at which writers take turns. They would all wait for the day's total anyway.

@@ -111,13 +111,6 @@ impl Browser {
             .unwrap();
     }
 
-    /// A PNG file, in base64.
-    pub async fn screenshot(&self) -> String {
-        let answer =
-            self.send("/goog/cdp/execute", json!({"cmd": "Page.captureScreenshot", "params": {}})).await.unwrap();
-        answer["data"].as_str().unwrap().into()
-    }
-
     /// Script errors, failed requests and what the page's policy blocked, since the last call.
     pub async fn errors(&self) -> Vec<String> {
         let entries = self.send("/se/log", json!({"type": "browser"})).await.unwrap();

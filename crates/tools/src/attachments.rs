@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use banto_core::text::closed_off;
 use banto_core::{ConversationId, Image, Notice, Person, Run, notice, text};
 use banto_store::{Store, StoreError};
 
-use crate::workspace::{Content, MAX_FILE_BYTES};
+use crate::fence::{Content, MAX_FILE_BYTES};
 use crate::{Workspace, blocking};
 
 pub const RECEIVED: &str = "chat-attachments";
@@ -56,7 +57,7 @@ impl Intake<'_> {
             (false, Some(_)) => shown.into(),
             // Discord makes a file of a long paste.
             (false, None) => match text::decode(&bytes).filter(|text| text::tokens(text) <= PASTE_TOKENS) {
-                Some(text) => format!("which says:\n<attachment>\n{}\n</attachment>", text.replace("</", "</ ")),
+                Some(text) => format!("which says:\n<attachment>\n{}\n</attachment>", closed_off(&text)),
                 None => return Err(images_only()),
             },
         };

@@ -3,6 +3,7 @@
 mod attachments;
 mod editor;
 mod exec;
+mod fence;
 mod mcp;
 mod overflow;
 mod planted;
@@ -21,7 +22,7 @@ use banto_net::{Client, Fetcher, NetConfig};
 use banto_sandbox::{Sandbox, SandboxConfig};
 
 pub use attachments::{Attachments, Intake, RECEIVED};
-pub use mcp::{McpServer, McpServers};
+pub use mcp::McpServers;
 pub use skills::{Skill, Skills};
 pub use workspace::Workspace;
 

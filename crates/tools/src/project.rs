@@ -6,8 +6,8 @@ use banto_core::{Notice, notice};
 use banto_sandbox::{Ended, Finished, Job, Sandbox};
 
 use crate::Workspace;
+use crate::fence::Content;
 use crate::read::as_text;
-use crate::workspace::Content;
 
 /// Without a sandbox, nothing in the repository's own config is to start a program.
 const DIFF: &str = r#"git() { command git --no-pager --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false "$@"; }

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use banto_core::{Call, Effect, Image, Tool, ToolOutput, ToolSpec, text};
 use serde_json::{Map, Value, json};
 
+use crate::fence::Content;
 use crate::overflow::{is_untrusted_output, page};
-use crate::workspace::Content;
 use crate::{Workspace, blocking};
 use banto_core::arguments::{Args, spec};
 

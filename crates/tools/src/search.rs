@@ -9,8 +9,8 @@ use globset::GlobBuilder;
 use regex::RegexBuilder;
 use serde_json::{Map, Value, json};
 
+use crate::fence::{Content, Fence};
 use crate::overflow::{PAGE_BYTES, is_untrusted_output};
-use crate::workspace::{Content, Fence};
 use crate::{Workspace, blocking, read};
 use banto_core::arguments::{Args, spec};
 

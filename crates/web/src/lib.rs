@@ -1,4 +1,4 @@
-//! The console and the HTTP API. Pages only read, through the API's own functions, and every change goes to the API.
+//! The console and the HTTP API. Pages read, mostly through the API's handlers. Every change but signing in goes to the API.
 
 mod api;
 mod config;

@@ -30,7 +30,6 @@ pub trait Reply: IntoResponse {
     fn shapes(generator: &mut SchemaGenerator) -> Vec<Shape>;
 }
 
-#[derive(Default)]
 pub struct Query<T>(pub T);
 
 /// JSON, whatever its content type is said to be.

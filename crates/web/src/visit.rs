@@ -95,7 +95,7 @@ impl Visit {
             }
             (Some(token), _) => web.accounts.identify(token, CredentialKind::Token).await?,
             (None, Some(session)) => {
-                self.csrf = Some(sha256(&format!("csrf {session}")));
+                self.csrf = Some(sha256(format!("csrf {session}")));
                 web.accounts.identify(session, CredentialKind::Session).await?
             }
             (None, None) => None,

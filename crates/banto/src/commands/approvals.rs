@@ -1,12 +1,27 @@
 //! `banto approvals`: open questions, and the rules that answers have left.
 
-use banto_core::{Answer, PersonId};
+use banto_core::{Answer, Person};
 use banto_store::{Answered, Answering, Store};
+use clap::Subcommand;
 use serde_json::json;
 
-use crate::cli::Approvals;
+use crate::cli::Format;
 use crate::fault::Fault;
 use crate::terminal::{print, print_json, table};
+
+#[derive(Subcommand)]
+pub enum Approvals {
+    /// List the open questions and the standing rules
+    List(Format),
+    /// Answer an open question
+    Answer {
+        id: String,
+        /// yes, no, conversation or always; for a question with choices, a number or words
+        answer: String,
+    },
+    /// End a standing rule
+    Revoke { id: String },
+}
 
 pub async fn run(store: &Store, command: Approvals) -> Result<(), Fault> {
     match command {
@@ -27,7 +42,7 @@ pub async fn run(store: &Store, command: Approvals) -> Result<(), Fault> {
         }
         Approvals::Answer { id, answer } => {
             refuse_if_pinned(store, &id, &answer).await?;
-            let by = &PersonId::new("terminal");
+            let by = &Person::operator().id;
             match store.answer(&Answering { id: &id, text: &answer, by, source_id: None, owner: None }).await? {
                 Answered::Taken(_) => Ok(print(
                     "Answered. The run goes on in `banto serve`, or in `banto chat --conversation` with its conversation.",

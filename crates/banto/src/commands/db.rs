@@ -4,10 +4,10 @@ use banto_forge::Tasks;
 use banto_store::{Copied, Server, Store};
 use clap::Subcommand;
 
-use crate::app::{self, Services};
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::services::{self, Services};
 use crate::storage;
 use crate::terminal::{print, warn};
 
@@ -64,7 +64,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
     let has_own_key = home.key_file().exists();
     if has_own_key && config.accounts.has_encryption_key() {
         // The other workers will not have the key file.
-        if let Err(denied) = app::accounts(config, &target, &ModelChoice::none(config)?).rotate_key().await {
+        if let Err(denied) = services::accounts(config, &target, &ModelChoice::none(config)?).rotate_key().await {
             warn(&format!("warning: {} Then run `banto users rotate-key`.", config.say(&denied.notice())));
         }
     }
@@ -73,7 +73,7 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
         std::fs::remove_file(pause_file)?;
     }
     target.sync_files().await?;
-    let attachments = app::attachments(config, &target).share_earlier().await?;
+    let attachments = services::attachments(config, &target).share_earlier().await?;
     let client = config.client()?;
     let checkouts = Services::new(config, &target, &client, None).tasks.share_checkouts().await?;
     target.close().await;
@@ -92,6 +92,6 @@ async fn migrate(config: &Config, server: &Server) -> Result<(), Fault> {
 }
 
 async fn adopt_key(config: &Config, store: &Store) -> Result<(), Fault> {
-    let adopted = app::accounts(config, store, &ModelChoice::none(config)?).adopt_key().await;
+    let adopted = services::accounts(config, store, &ModelChoice::none(config)?).adopt_key().await;
     adopted.map_err(|denied| Fault::Failed(config.say(&denied.notice())))
 }

@@ -6,11 +6,12 @@ use banto_memory::Memory;
 use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
 
-use crate::app::{self, App};
+use crate::app::App;
 use crate::built_in;
 use crate::config::Config;
 use crate::engines::{ModelCheck, ModelChoice};
 use crate::fault::Fault;
+use crate::services;
 use crate::storage;
 use crate::terminal::{self, Mode, Terminal};
 
@@ -72,7 +73,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
         findings.doubt("disk", &notice!("only {free} MiB is free; make room", "空きが {free} MiB しかありません"))?;
     }
     findings.result("workspace", check_workspace(config))?;
-    let prompt = app::prompt(config).system(&[]).map_err(|why| Fault::Failed(config.say(&why)));
+    let prompt = services::prompt(config).system(&[]).map_err(|why| Fault::Failed(config.say(&why)));
     let tokens = prompt.map(|system| banto_core::text::tokens(&system));
     findings
         .result("prompt", tokens.map(|tokens| config.say(&notice!("about {tokens} tokens", "約 {tokens} トークン"))))?;
@@ -86,7 +87,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
         checked.into_iter().flatten().try_for_each(|(part, finding)| findings.add(&part, finding))?;
     }
     if !config.social.providers().is_empty() {
-        let check = async |services: &app::Services| match &services.social {
+        let check = async |services: &services::Services| match &services.social {
             Some(social) => Ok(social.check().await),
             None => Ok(Vec::new()),
         };
@@ -169,7 +170,7 @@ async fn add_jobs(findings: &mut Findings<'_>) -> Result<(), Fault> {
 async fn add_accounts(findings: &mut Findings<'_>) -> Result<(), Fault> {
     let config = findings.config;
     let check = async |store: &_| {
-        let accounts = app::accounts(config, store, &ModelChoice::none(config)?);
+        let accounts = services::accounts(config, store, &ModelChoice::none(config)?);
         Ok((accounts.check_directory().await, accounts.check_keys().await.unwrap_or_default()))
     };
     let (directory, keys) = super::with_store(config, check).await.unwrap_or_default();
@@ -206,7 +207,7 @@ fn check_workspace(config: &Config) -> Result<String, Fault> {
 }
 
 async fn add_tools(findings: &mut Findings<'_>) -> Result<(), Fault> {
-    let (config, workspace) = (findings.config, app::workspace(findings.config));
+    let (config, workspace) = (findings.config, services::workspace(findings.config));
     let sandbox = Sandbox::new(config.tools.sandbox.clone());
     let finding = match workspace.bounds(false) {
         Err(why) => Finding::Bad(why),
@@ -225,7 +226,7 @@ async fn add_tools(findings: &mut Findings<'_>) -> Result<(), Fault> {
         },
     };
     findings.add("sandbox", finding)?;
-    for fault in app::skills(config).scan().faults {
+    for fault in services::skills(config).scan().faults {
         findings.add("skill", Finding::Bad(fault))?;
     }
     // A fault in the network settings is reported with the models.
@@ -244,7 +245,7 @@ async fn add_memory(findings: &mut Findings<'_>, memory: &Memory) -> Result<(), 
     let (config, most) = (findings.config, memory.config.prompt_tokens);
     match memory.read_core_file().map(|text| banto_core::text::tokens(&text)) {
         Err(why) => findings.add("memory", Finding::Bad(why))?,
-        Ok(tokens) if tokens > most * 2 / 5 => findings.doubt(
+        Ok(tokens) if tokens > most * banto_memory::CORE_SHARE / 100 => findings.doubt(
             "memory",
             &notice!(
                 "core memory has about {tokens} tokens, so its middle may be left out of prompts. Shorten it, or raise MEMORY_PROMPT_TOKENS.",

@@ -39,7 +39,7 @@ async fn errand<T: DeserializeOwned>(
 ) -> Result<T, String> {
     let input = Input { reads_at: Some(Place::terminal(&ConversationId::terminal())), ..config.input(text) };
     // There is no way to put a question to the editor's user, so what needs approval is refused.
-    let message = NewRun::message(conversation.clone(), Person::admin("terminal"), input);
+    let message = NewRun::message(conversation.clone(), Person::operator(), input);
     let accepted = runtime.accept(NewRun { kind: Errands::kind(), lane: Lane::Background, ..message }).await;
     let id = accepted.map_err(|refusal| refusal.notice().english)?;
     let run = runtime.wait(conversation, &id).await.map_err(|error| error.to_string())?;

@@ -107,12 +107,8 @@ pub struct View {
 
 impl View {
     pub async fn reader(self, memory: &Memory) -> Result<Reader, Fault> {
-        Ok(if self.all { Reader::of_everything() } else { memory.store.reader_alone(&operator()).await? })
+        Ok(if self.all { Reader::of_everything() } else { memory.store.reader_alone(&Person::operator()).await? })
     }
-}
-
-fn operator() -> Person {
-    Person::admin("terminal")
 }
 
 pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Result<(), Fault> {
@@ -137,7 +133,7 @@ pub async fn run(config: &Config, memory: &Memory, command: MemoryCommand) -> Re
             let lines = Vec::from_iter(revisions.iter().map(|revision| describe(config, revision)));
             Ok(if format.json { print_json(&revisions) } else { print(&lines.join("\n")) }?)
         }
-        MemoryCommand::Undo { revision } => match memory.store.undo(revision, &operator().id).await? {
+        MemoryCommand::Undo { revision } => match memory.store.undo(revision, &Person::operator().id).await? {
             Undone::Yes(undone, undoing) => {
                 memory.update_core_file().await;
                 Ok(print(&format!(
@@ -184,7 +180,7 @@ async fn forget(memory: &Memory, mut ids: Vec<i64>) -> Result<(), Fault> {
         records.extend(memory.store.record(&everyone, *id).await?);
     }
     let Revised::Done { revision, .. } =
-        memory.revise(&Change { remove: ids, ..Change::new(&operator().id, "forget") }).await?
+        memory.revise(&Change { remove: ids, ..Change::new(&Person::operator().id, "forget") }).await?
     else {
         return Err(Fault::Failed(
             "not all of those ids are in memory, so nothing was removed; `banto memory search` gives ids".into(),
@@ -192,7 +188,7 @@ async fn forget(memory: &Memory, mut ids: Vec<i64>) -> Result<(), Fault> {
     };
     print(&format!("Forgotten. `banto memory undo {revision}` brings it back."))?;
     // Other people's records are shown only to someone who asks for them.
-    let reader = memory.store.reader_alone(&operator()).await?;
+    let reader = memory.store.reader_alone(&Person::operator()).await?;
     let echoes = memory.echoes(&reader, &records).await?;
     if !echoes.is_empty() {
         print(&format!("These are still remembered, and may say the same:\n{}", listed(echoes.iter())))?;
@@ -247,7 +243,7 @@ async fn add(
                 .collect()
         }
     };
-    let (source, mut ids) = (Source::of(&operator(), &Audience::Everyone, None, false), Vec::new());
+    let (source, mut ids) = (Source::of(&Person::operator(), &Audience::Everyone, None, false), Vec::new());
     for some in entries.map_err(Fault::Usage)?.chunks(ENTRIES_AT_ONCE) {
         let add = some.iter().map(|(day, text)| memory.new_record(&source, Kind::Diary, day.0, text)).collect();
         if let Revised::Done { added, .. } =
@@ -296,7 +292,7 @@ async fn show(memory: &Memory, what: Option<&str>, view: View) -> Result<(), Fau
     let (core, first_day) = (memory.read_core_file().map_err(Fault::Failed)?, memory.days_ago(SHOWN_DAYS - 1));
     let mut notes = store.records(&reader, Kind::Core, ALL_DAYS, SHOWN_RECORDS).await?;
     notes.retain(|note| !note.is_in_core_file());
-    let profile = store.profile(&reader, &store.accounts(&operator().id).await?).await?;
+    let profile = store.profile(&reader, &store.accounts(&Person::operator().id).await?).await?;
     let diary = diary([&first_day, ALL_DAYS[1]]).await?;
     if view.format.json {
         return Ok(print_json(&json!({"core": core, "notes": notes, "profile": profile, "diary": diary}))?);

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use banto_chat::ChatId;
 use banto_core::settings::Value;
-use banto_core::{PersonId, notice};
+use banto_core::{Person, PersonId, notice};
 use banto_memory::Memory;
 use banto_store::{LinkFault, Reader};
 use clap::{Args, Subcommand};
@@ -113,7 +113,7 @@ pub async fn forget(config: &Config, memory: &Memory, id: &str) -> Result<(), Fa
     }
     let (records, runs) = memory.store.erase(&accounts).await?;
     memory.update_core_file().await;
-    if accounts.contains(&PersonId::new("terminal")) {
+    if accounts.contains(&Person::operator().id) {
         let _ = std::fs::remove_file(config.home.chat_history());
     }
     let unscrubbed = |error| {

@@ -5,12 +5,42 @@ use banto_core::text::preview;
 use banto_core::{ConversationId, Entry, Run, RunId, Step};
 use banto_runtime::RunReport;
 use banto_store::{RunFilter, Store};
+use clap::Subcommand;
 use jiff::Timestamp;
 
-use crate::cli::Runs;
+use crate::cli::Format;
 use crate::config::Config;
 use crate::fault::Fault;
 use crate::terminal::{print, print_json, table};
+
+#[derive(Subcommand)]
+pub enum Runs {
+    /// List the latest runs
+    List {
+        /// Only this conversation's
+        #[arg(long, value_name = "ID")]
+        conversation: Option<String>,
+        /// Only those with this status
+        #[arg(long, value_parser = ["queued", "running", "waiting", "paused", "done", "failed", "cancelled"])]
+        status: Option<String>,
+        /// How many
+        #[arg(long, default_value_t = 20, value_name = "N")]
+        limit: u32,
+        /// Also those that keep memory up to date, reports and polls
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show one run, step by step
+    Show {
+        run: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Stop a run, in whichever process it is
+    Cancel { run: String },
+}
 
 pub async fn run(config: &Config, store: &Store, command: Runs) -> Result<(), Fault> {
     match command {

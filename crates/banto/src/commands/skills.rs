@@ -1,15 +1,26 @@
 //! `banto skills`: list, show and check.
 
 use banto_core::text::preview;
+use clap::Subcommand;
 
-use crate::app;
-use crate::cli::SkillsCommand;
+use crate::cli::Format;
 use crate::config::Config;
 use crate::fault::Fault;
+use crate::services;
 use crate::terminal::{print, print_json, table, warn};
 
+#[derive(Subcommand)]
+pub enum SkillsCommand {
+    /// List the skills that load
+    List(Format),
+    /// Show one skill
+    Show { name: String },
+    /// Name every skill that is broken or shadowed
+    Check,
+}
+
 pub fn run(config: &Config, command: SkillsCommand) -> Result<(), Fault> {
-    let found = app::skills(config).scan();
+    let found = services::skills(config).scan();
     found.faults.iter().for_each(|fault| warn(fault));
     match command {
         SkillsCommand::List(format) if format.json => print_json(&found.skills)?,

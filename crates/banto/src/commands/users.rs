@@ -5,10 +5,10 @@ use banto_store::{Login, Store, User};
 use banto_web::WebConfig;
 use clap::Subcommand;
 
-use crate::app;
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::services;
 use crate::terminal::{print, table};
 
 #[derive(Subcommand)]
@@ -31,7 +31,7 @@ pub enum UsersCommand {
 }
 
 pub async fn run(config: &Config, store: &Store, command: UsersCommand) -> Result<(), Fault> {
-    let accounts = app::accounts(config, store, &ModelChoice::none(config)?);
+    let accounts = services::accounts(config, store, &ModelChoice::none(config)?);
     let said = carry_out(config, store, &accounts, command).await.map_err(|denied| match denied {
         Denied::Wrong(why) => Fault::Usage(config.say(&why)),
         denied => Fault::Failed(config.say(&denied.notice())),

@@ -25,8 +25,8 @@ use picks::PicksCommands;
 use shared::WithSharedFiles;
 use switchboard::Switchboard;
 
-use crate::app::{self, Services};
 use crate::config::Config;
+use crate::services::{self, Services};
 
 pub fn all(
     config: &Config,
@@ -68,7 +68,9 @@ pub fn all(
         ),
     ];
     let with_files = |(kind, engine)| match memory.store.is_shared() {
-        true => (kind, Arc::new(WithSharedFiles { engine, attachments: app::attachments(config, &memory.store) }) as _),
+        true => {
+            (kind, Arc::new(WithSharedFiles { engine, attachments: services::attachments(config, &memory.store) }) as _)
+        }
         false => (kind, engine),
     };
     engines
@@ -88,7 +90,7 @@ fn agent(config: &Config, model: Arc<dyn Model>, services: &Services) -> Agent {
         config: AgentConfig { token_budget: config.agent.token_budget.min(affordable), ..config.agent.clone() },
         model,
         cli: None,
-        prompt: app::prompt(config),
+        prompt: services::prompt(config),
         tools: services.tools.clone(),
         memory: Some(services.memory.clone()),
         venue: services.chat.clone().map(|chat| chat as Arc<dyn Venue>),

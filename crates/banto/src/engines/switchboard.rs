@@ -9,14 +9,13 @@ use banto_agent::{Agent, AgentFor};
 use banto_clis::{Clis, ClisConfig};
 use banto_core::settings::Value;
 use banto_core::text::tokens;
-use banto_core::{Engine, Halt, Host, Model, Notice, Outcome, Person, Picks, Run, notice};
+use banto_core::{Engine, Halt, Host, Model, Notice, Outcome, Person, Picks, Run, lock, notice};
 use banto_models::{ModelName, ModelSpec, Models, ModelsConfig};
-use banto_runtime::lock;
 use banto_tools::Workspace;
 
 use super::ModelChoice;
-use crate::app;
 use crate::config::{Backend, Config};
+use crate::services;
 
 /// For each of the workspace's instruction files.
 const MAX_INSTRUCTION_TOKENS: u64 = 64_000;
@@ -40,7 +39,7 @@ impl Switchboard {
         Self {
             choice,
             programs,
-            workspace: app::workspace(config),
+            workspace: services::workspace(config),
             main,
             models,
             clis: clis.clone(),

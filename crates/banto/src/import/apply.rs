@@ -10,10 +10,10 @@ use banto_store::{Change, PastRun, Store};
 use super::files::{add_file, add_settings, destination};
 use super::haul::{Haul, ModelKey, Record};
 use super::ledger::Ledger;
-use crate::app::{self, Services};
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::services::{self, Services};
 
 const RECORDS_AT_ONCE: usize = 500;
 
@@ -35,7 +35,7 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
     add_people(haul, ledger).await?;
     add_records(haul, &services, ledger).await?;
     if let Some((text, day)) = &haul.kept_notes {
-        let source = Source::of(&Person::admin("terminal"), &Audience::Everyone, None, false);
+        let source = Source::of(&Person::operator(), &Audience::Everyone, None, false);
         let adopt = async || Ok(Ok(services.memory.adopt_notes(text, &source, *day).await?));
         ledger.once(("core memory's notes", &sha256(text)), &mut haul.report, adopt).await?;
     }
@@ -47,10 +47,10 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
             async || Ok(services.jobs.adopt(job, replaces).await?.map_err(|why| format!("Job {}: {why}.", job.name)));
         ledger.once((&what, &version), &mut haul.report, add).await?;
     }
-    add_users(haul, &app::accounts(config, store, &models), ledger).await?;
+    add_users(haul, &services::accounts(config, store, &models), ledger).await?;
 
     haul.report.skipped.extend(
-        app::skills(config).scan().faults.into_iter().chain(services.jobs.list(false).await?.1).map(|fault| {
+        services::skills(config).scan().faults.into_iter().chain(services.jobs.list(false).await?.1).map(|fault| {
             format!(
                 "{} It is copied, and works once it is mended.",
                 fault.replace(&format!("{}/", config.home.0.display()), "")
@@ -79,7 +79,7 @@ async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut 
 
 /// They are shared with everyone, as they were. A profile is trusted only for its own person, whose words it came from.
 async fn add_records(haul: &Haul, services: &Services, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
-    let (operator, mut lines_by_subject) = (Person::admin("terminal"), BTreeMap::<String, String>::new());
+    let (operator, mut lines_by_subject) = (Person::operator(), BTreeMap::<String, String>::new());
     let mark = |line: &str| short_sha256(line.trim(), 6) + " ";
     for some in haul.records.chunks(RECORDS_AT_ONCE) {
         let mut change = Change::new(&operator.id, "import");

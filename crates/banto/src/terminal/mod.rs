@@ -45,7 +45,7 @@ impl<'a> Terminal<'a> {
     }
 
     pub fn message(&self, input: Input) -> NewRun {
-        let message = NewRun::message(self.conversation.clone(), Person::admin("terminal"), input);
+        let message = NewRun::message(self.conversation.clone(), Person::operator(), input);
         NewRun { place: Some(self.place.clone()), ..message }
     }
 

@@ -1,10 +1,10 @@
 //! Shows a run: its progress as it streams, and its pieces from the outbox.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
-use banto_core::{Earlier, Event, Lang, Part, PieceKind, Run, RunId, SendError, Status, Surface, notice};
+use banto_core::{Earlier, Event, Lang, Part, PieceKind, Run, RunId, SendError, Status, Surface, lock, notice};
 
 use super::markdown::Markdown;
 use super::{note, print, printable, wants_colour, warn};
@@ -117,7 +117,7 @@ impl Screen {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

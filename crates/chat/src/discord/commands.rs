@@ -1,17 +1,18 @@
 //! Keeps Discord's menu of slash commands in step with banto's.
 
+use banto_core::json::items;
 use banto_core::text::preview;
-use banto_core::{Lang, Notice, SkillName, notice};
+use banto_core::{Lang, Notice, SkillName, lock, notice};
 use banto_net::Method;
-use banto_runtime::{Command, lock};
+use banto_runtime::Command;
 use serde_json::{Value, json};
 use twilight_model::application::command::CommandOptionType;
 
 use super::Discord;
 use super::rest::Body;
 use crate::controls::menu;
+use crate::fault::Fault;
 use crate::inbox::Inbox;
-use crate::platform::{Fault, items};
 
 const MAX_COMMANDS: usize = 100;
 const MAX_DESCRIPTION: usize = 100;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use banto_core::json::{items, text};
+use banto_core::lock;
 use banto_net::{Backoff, Frame, WebSocket};
-use banto_runtime::{Link, lock};
+use banto_runtime::Link;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -15,8 +17,8 @@ use twilight_model::gateway::{CloseCode, Intents, OpCode, SessionStartLimit};
 use super::rest::BAD_TOKEN;
 use super::setup::{NO_CONTENT_INTENT, has_content_intent};
 use super::{Discord, commands, interactions, unless_closed};
+use crate::fault::{Fault, FaultKind};
 use crate::inbox::{Arrival, Inbox};
-use crate::platform::{Fault, FaultKind, items, text};
 
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(120) };
 /// A connection that lasted this long was a good one, so the waits start short again.

@@ -7,6 +7,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response as HttpResponse};
 use axum::{Json, Router, routing};
+use banto_core::json::{items, text};
 use banto_core::{notice, now_ms};
 use banto_net::Method;
 use ring::signature::{ED25519, UnparsedPublicKey};
@@ -19,8 +20,9 @@ use twilight_model::http::interaction::InteractionResponseType as Callback;
 use super::rest::Body;
 use super::{Discord, commands, wire};
 use crate::controls::Response;
+use crate::fault::Fault;
 use crate::inbox::Inbox;
-use crate::platform::{Address, Author, Fault, Message, Outgoing, Platform, items, text};
+use crate::platform::{Address, Author, Message, Outgoing, Platform};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// An older request is a replay.

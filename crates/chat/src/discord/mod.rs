@@ -13,17 +13,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use banto_core::json::{items, text};
 use banto_core::settings::{Settings, key};
-use banto_core::{Finding, Lang, Secret};
+use banto_core::{Finding, Lang, Secret, lock};
 use banto_net::{BaseUrl, Client, Method};
-use banto_runtime::lock;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use crate::fault::{Fault, FaultKind, fetch_file};
 use crate::inbox::Inbox;
-use crate::platform::{
-    Address, Attachment, Channel, Fault, FaultKind, Limits, Mark, Message, Outgoing, Platform, fetch_file, items, text,
-};
+use crate::platform::{Address, Attachment, Channel, Limits, Mark, Message, Outgoing, Platform};
 use rest::{Body, Rest};
 use wire::{GatewayUrl, PublicKey, Snowflake};
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use banto_core::Secret;
+use banto_core::json::text;
 use banto_core::text::preview;
 use banto_net::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, USER_AGENT};
 use banto_net::multipart::{Form, Part};
@@ -11,8 +12,8 @@ use serde_json::Value;
 use twilight_http_ratelimiting::{self as limiting, Endpoint, RateLimitHeaders, RateLimiter};
 
 use super::{Config, TITLE, is_id};
+use crate::fault::{FILE_PATIENCE, Fault, FaultKind, PATIENCE};
 use crate::pace::{Pace, too_fast};
-use crate::platform::{FILE_PATIENCE, Fault, FaultKind, PATIENCE, text};
 
 pub(super) const BAD_TOKEN: &str = "Discord does not accept the token. In the Developer Portal, open Bot, press Reset Token, \
 and set DISCORD_BOT_TOKEN to the new one.";

@@ -1,5 +1,6 @@
 //! Checks the application's set-up, and makes its invite link.
 
+use banto_core::json::text;
 use banto_core::{Finding, Lang, Notice, notice};
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +8,7 @@ use twilight_model::guild::Permissions;
 use twilight_model::oauth::ApplicationFlags;
 
 use super::Discord;
-use crate::platform::{Fault, text};
+use crate::fault::Fault;
 
 /// In English and Japanese.
 pub(super) const NO_CONTENT_INTENT: (&str, &str) = (

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use banto_core::json::{items, text};
+use banto_core::lock;
 use banto_core::settings::Value as Setting;
-use banto_runtime::lock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use twilight_model::channel::ChannelType;
@@ -12,7 +13,7 @@ use twilight_model::channel::message::{MessageFlags, MessageType};
 use twilight_model::guild::Permissions;
 
 use super::{Discord, is_id};
-use crate::platform::{Address, Attachment, Author, Button, Message, Outgoing, items, text};
+use crate::platform::{Address, Attachment, Author, Button, Message, Outgoing};
 
 /// The Unix millisecond from which ids count.
 const EPOCH_MS: i64 = 1_420_070_400_000;

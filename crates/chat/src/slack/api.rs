@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use banto_core::json::{items, text};
 use banto_core::text::preview;
 use banto_net::header::HeaderMap;
 use banto_net::{Client, Method, RequestBuilder, StatusCode, retry_after};
@@ -9,8 +10,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Config, TITLE};
+use crate::fault::{Fault, FaultKind, PATIENCE};
 use crate::pace::{Pace, too_fast};
-use crate::platform::{Fault, FaultKind, PATIENCE, items, text};
 
 const POST_GAP: Duration = Duration::from_secs(1);
 /// For a 429 that names no delay. Slack counts by the minute.

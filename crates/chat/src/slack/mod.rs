@@ -11,19 +11,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use banto_core::json::text;
 use banto_core::settings::{Settings, key};
-use banto_core::{Finding, Lang, Secret, now_ms};
+use banto_core::{Finding, Lang, Secret, lock, now_ms};
 use banto_net::{BaseUrl, Client};
-use banto_runtime::lock;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 pub use setup::manifest;
 
+use crate::fault::{Fault, FaultKind, fetch_file};
 use crate::inbox::Inbox;
-use crate::platform::{
-    Address, Attachment, Author, Channel, Fault, FaultKind, Limits, Mark, Message, Outgoing, Platform, fetch_file, text,
-};
+use crate::platform::{Address, Attachment, Author, Channel, Limits, Mark, Message, Outgoing, Platform};
 use api::Api;
 use wire::Me;
 

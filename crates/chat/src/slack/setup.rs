@@ -1,5 +1,6 @@
 //! The app's manifest, and a check that an installed app has all that it asks for.
 
+use banto_core::json::text;
 use banto_core::{Finding, Lang, notice};
 use banto_net::Method;
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::socket::ANY_COMMAND;
 use crate::controls::menu;
-use crate::platform::text;
 
 /// Without these, nothing can be heard or said.
 const VITAL_SCOPES: [&str; 3] = ["app_mentions:read", "chat:write", "im:history"];

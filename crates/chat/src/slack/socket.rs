@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use banto_core::json::text;
 use banto_net::{Backoff, Frame, WebSocket};
 use banto_runtime::Link;
 use serde_json::{Value, json};
@@ -10,8 +11,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Slack, markup, wire};
 use crate::controls::Response;
+use crate::fault::{Fault, FaultKind, PATIENCE};
 use crate::inbox::{Arrival, Inbox};
-use crate::platform::{Address, Author, Fault, FaultKind, Message, PATIENCE, text};
+use crate::platform::{Address, Author, Message};
 
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(60) };
 const STABLE: Duration = Duration::from_secs(60);

@@ -1,9 +1,10 @@
 //! Slack's JSON.
 
+use banto_core::json::{items, text};
 use serde_json::{Value, json};
 
 use super::markup;
-use crate::platform::{Address, Attachment, Author, Button, Channel, Message, Outgoing, items, text};
+use crate::platform::{Address, Attachment, Author, Button, Channel, Message, Outgoing};
 
 /// Begins the id of a message's first block, which Slack keeps, and which holds the message's key.
 const KEY_PREFIX: &str = "banto:";

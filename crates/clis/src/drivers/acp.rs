@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use banto_core::json::{items, text};
 use banto_core::{Act, Ask, Response, ToolCall, Usage};
 use serde_json::{Value, json};
 
 use super::{Driver, Launch, Out, Prompt, Relay, Setup, Signal, in_folder};
 use crate::fault::Failure;
-use crate::lines::{count, items, no_such_method, notification, reply, request, text, words};
+use crate::lines::{count, no_such_method, notification, reply, request, words};
 use crate::mcp;
 
 /// The ids of banto's requests, in the order in which they are made.

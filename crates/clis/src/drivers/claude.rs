@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
+use banto_core::json::{items, text};
 use banto_core::{Act, Ask, Response, ToolCall, Usage};
 use serde_json::{Value, json};
 
 use super::{Driver, Launch, MCP_PATIENCE_SECONDS, Out, Prompt, Relay, Setup, Signal, question, strings};
 use crate::fault::Failure;
-use crate::lines::{count, items, text, words};
+use crate::lines::{count, words};
 use crate::mcp;
 use crate::process::Scratch;
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use banto_core::json::{items, text};
 use banto_core::{Act, Ask, Response, ToolCall, Usage};
 use serde_json::{Map, Value, json};
 
 use super::{Driver, Launch, MCP_PATIENCE_SECONDS, Out, Prompt, Relay, Setup, Signal, in_folder, question, strings};
 use crate::fault::Failure;
-use crate::lines::{count, items, no_such_method, notification, reply, request, text, words};
+use crate::lines::{count, no_such_method, notification, reply, request, words};
 use crate::mcp;
 
 /// The ids of banto's requests. One of each kind is open at a time.

@@ -1,13 +1,14 @@
 //! Codex, over `exec --json`: one process for each turn. It cannot ask, and its sandbox would let a command read banto's
 //! keys, so it works with banto's tools alone.
 
+use banto_core::json::text;
 use banto_core::{Response, Usage};
 use serde_json::Value;
 
 use super::codex::{began, ended, is_stale, overrides, thread_of};
 use super::{Driver, Launch, Out, Prompt, Relay, Setup, Signal, strings};
 use crate::fault::Failure;
-use crate::lines::{count, text};
+use crate::lines::count;
 
 /// Its session is the thread's id, and then the tokens so far, since it reports only their sum.
 #[derive(Default)]

@@ -10,13 +10,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
 
+use banto_core::json::{items, text};
 use banto_core::{Ask, Image, Response, ToolCall, ToolSpec, Usage};
 use serde_json::Value;
 
 use crate::Places;
 use crate::config::Kind;
 use crate::fault::Failure;
-use crate::lines::{items, line, text};
+use crate::lines::line;
 use crate::mcp::RELAY_ARGUMENT;
 use crate::process::Scratch;
 

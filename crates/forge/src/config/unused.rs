@@ -1,4 +1,4 @@
-//! coding_agent's keys for tasks that have no meaning here. Most had none there either.
+//! coding_agent's keys for tasks that have no meaning here.
 
 use banto_core::settings::Settings;
 

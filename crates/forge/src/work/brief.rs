@@ -1,10 +1,11 @@
-//! What the model is told at its first turn: the request, the files, and what earlier tasks learnt.
+//! What the model is told at its first turn: the request, the files, the repository's rules, and what earlier tasks learnt.
 
 use banto_core::now_ms;
 use banto_core::text::clip_middle;
 use banto_store::TaskFilter;
 
 use super::{Outcomes, Work, prompts};
+use crate::checkout::BASE;
 use crate::task::{StepState, Task};
 
 const REQUEST_TOKENS: u64 = 16_000;
@@ -46,6 +47,21 @@ impl Work<'_> {
             );
         }
         Ok(parts.join("\n\n"))
+    }
+
+    /// The rules come from the base branch, so that a pull request cannot rewrite them for itself.
+    pub(super) async fn rules(&self) -> Outcomes<Vec<String>> {
+        let Some((most, mut room)) = self.tasks.config.briefing.rules else { return Ok(Vec::new()) };
+        let mut all = Vec::new();
+        for name in ["AGENTS.md", "CLAUDE.md", "AGENT.md"] {
+            let Some(text) = self.checkout.file(BASE, name).await?.filter(|text| !text.trim().is_empty()) else {
+                continue;
+            };
+            let fits = text.len() <= most.min(room);
+            room -= if fits { text.len() } else { 0 };
+            all.push(prompts::rules(name, fits.then_some(&text)));
+        }
+        Ok(all)
     }
 }
 

@@ -85,7 +85,7 @@ impl<'a> Lookout<'a> {
                 () = self.has_halted.notified() => {}
                 () = sleep(BEAT) => {}
             }
-            let halted = banto_runtime::lock(&self.halted).take();
+            let halted = banto_core::lock(&self.halted).take();
             if let Some(interruption) = halted {
                 return interruption;
             }
@@ -103,7 +103,7 @@ impl<'a> Lookout<'a> {
     /// Never returns if there is an interruption: [`Lookout::until`] does, and the caller is dropped.
     pub async fn checkpoint(&self) {
         if let Some(interruption) = self.look().await {
-            *banto_runtime::lock(&self.halted) = Some(interruption);
+            *banto_core::lock(&self.halted) = Some(interruption);
             self.has_halted.notify_one();
             std::future::pending().await
         }
@@ -112,7 +112,7 @@ impl<'a> Lookout<'a> {
     /// Takes the task as it has just been saved.
     pub async fn follow(&self, task: &Task, is_at_rest: bool) {
         let mut seen = self.seen.lock().await;
-        *banto_runtime::lock(&self.halted) = None;
+        *banto_core::lock(&self.halted) = None;
         if let Some(Interruption::Comments(comments)) = &mut seen.found {
             comments.retain(|(_, comment)| !task.progress.heard.contains(&comment.key));
         }

@@ -9,6 +9,8 @@ mod opening;
 mod planning;
 mod prompts;
 mod proof;
+mod publishing;
+mod setup;
 mod stage;
 mod tools;
 mod trouble;
@@ -19,7 +21,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use banto_agent::AgentFor;
 use banto_core::text::preview;
-use banto_core::{Duty, Engine, Halt, Host, Input, Lane, NewRun, Notice, Outcome, Run, RunKind, Step, notice, now_ms};
+use banto_core::{Duty, Engine, Halt, Host, NewRun, Notice, Outcome, Run, RunKind, Step, notice, now_ms};
 use banto_net::Backoff;
 use banto_store::TaskFilter;
 use serde_json::json;
@@ -34,7 +36,7 @@ use crate::task::{Chat, Ending, Errand, Phase, Status, Task, Thread};
 use crate::workshop::Workshop;
 use keeper::Keeper;
 use lookout::{Interruption, Lookout};
-use trouble::{Trouble, plain};
+use trouble::Trouble;
 
 /// How often a phase is tried again at once, before the run gives its worker up.
 const RETRIES: u32 = 3;
@@ -135,7 +137,7 @@ impl Work<'_> {
         }
         let said = self.tasks.say(&crate::texts::outcome(&self.task));
         match self.task.status {
-            Status::Failed => Err(Halt::Failed(plain(&said))),
+            Status::Failed => Err(Halt::Failed(Notice::plain(said))),
             _ => Ok(Outcome::saying(Some(said))),
         }
     }
@@ -361,15 +363,10 @@ impl Work<'_> {
             pings: matches!(self.task.phase, Phase::Close(_) | Phase::Ask { .. }),
             ..Duty::default()
         };
-        let input = Input { duty: Some(Box::new(duty)), ..Input::text(format!("{at}: {}", self.tasks.say(notice))) };
+        let text = format!("{at}: {}", self.tasks.say(notice));
         // A conversation that is read over HTTP has no outbox, so the news is added to it.
         let conversation = if place.is_some() { self.run.conversation.clone() } else { conversation };
-        self.to_tell.push(NewRun {
-            kind: RunKind::report(),
-            lane: Lane::Control,
-            place,
-            ..NewRun::message(conversation, person, input)
-        });
+        self.to_tell.push(NewRun::report(conversation, place, person, duty, text));
     }
 }
 

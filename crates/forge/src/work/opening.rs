@@ -1,18 +1,15 @@
-//! From a label to a checkout with its dependencies, and a draft pull request.
+//! From a label to a checkout and a draft pull request.
 
-use banto_core::{notice, now_ms};
+use banto_core::{Notice, notice};
 use banto_store::TaskFilter;
 
 use super::{Next, Outcomes, Trouble, Work, prompts};
-use crate::checkout::BASE;
 use crate::forges::{Item, NewPull, Pull, Source, unless};
-use crate::task::{Branch, Errand, Phase, PullLink, Ran, Reason, Request};
-use crate::workshop::Workshop;
+use crate::task::{Branch, Phase, PullLink, Reason, Request};
 use crate::{environments, texts};
 
 /// How many closed pull requests an issue may have had.
 const MAX_BRANCHES: u32 = 50;
-const MAX_SETUP_REPAIRS: u64 = 3;
 
 impl Work<'_> {
     pub(super) async fn claim(&mut self) -> Outcomes {
@@ -154,7 +151,7 @@ impl Work<'_> {
         };
         match forge.open_pull(&request.at.repo, &new).await {
             // A forge may not have seen the push yet, or a request that was cut off may have got through after all.
-            Err(error) if error.is(&[404, 409]) => Err(Trouble::Passing(super::plain(&error.to_string()), None)),
+            Err(error) if error.is(&[404, 409]) => Err(Trouble::Passing(Notice::plain(error.to_string()), None)),
             result => Ok(result?),
         }
     }
@@ -180,79 +177,5 @@ impl Work<'_> {
             self.announce(&moved);
         }
         Ok(())
-    }
-
-    pub(super) async fn set_up(&mut self) -> Outcomes {
-        let (workshop, checkout) = (self.workshop().await?, self.checkout.clone());
-        checkout.snapshot("Prepare the work").await?;
-        let (has_commands, failure) = self.install(&workshop).await?;
-
-        match &failure {
-            None if !has_commands => {}
-            None => self.note(&notice!("Installed the dependencies.", "依存関係をインストールしました。")),
-            Some(ran) => {
-                let (command, output) = (&ran.command, prompts::ran(ran));
-                self.note(&notice!("Setting up failed at `{command}`.", "環境構築が `{command}` で失敗しました。"));
-                let progress = &mut self.task.progress;
-                if progress.setup.contains(command)
-                    && progress.counts.setups < MAX_SETUP_REPAIRS
-                    && !progress.plan.is_empty()
-                {
-                    progress.counts.setups += 1;
-                    return Ok(Next::Go(Phase::MendSetUp { output }));
-                }
-                progress.news.push(prompts::setup_failed(&output));
-            }
-        }
-        let progress = &self.task.progress;
-        Ok(Next::Go(match self.task.reason {
-            Reason::Ci if progress.threads.is_empty() => Phase::Watch { since: now_ms() },
-            _ if self.task.is_follow_up() => Phase::Work(Errand::Comments),
-            _ if progress.plan.is_empty() => Phase::Work(Errand::Request),
-            _ => Phase::Execute,
-        }))
-    }
-
-    /// A checkout that came from another worker has no dependencies. The work that is not committed stays as it is.
-    pub(super) async fn install_again(&mut self) -> Outcomes<()> {
-        let is_to_come = matches!(self.task.phase, Phase::Open | Phase::Gather | Phase::Plan | Phase::SetUp);
-        if self.slot.is_none() || is_to_come || !self.checkout.lacks_dependencies() {
-            return Ok(());
-        }
-        let (workshop, head) = (self.workshop().await?, self.checkout.head().await?);
-        self.checkout.snapshot("Carry the work over from another worker").await?;
-        if let (_, Some(ran)) = self.install(&workshop).await? {
-            self.task.progress.news.push(prompts::setup_failed(&prompts::ran(&ran)));
-        }
-        Ok(self.checkout.uncommit_to(&head).await?)
-    }
-
-    /// Take a snapshot first. Returns whether there was anything to run, and the command that failed.
-    async fn install(&self, workshop: &Workshop) -> Outcomes<(bool, Option<Ran>)> {
-        let (checkout, tree) = (&self.checkout, self.checkout.tree("HEAD").await?);
-        let (commands, models) = (self.installer().without_models(&tree), &self.task.progress.setup);
-        checkout.soil().await?;
-        let failure = workshop.install(&commands).await;
-        checkout.ignore_untracked(if tree.has("Cargo.toml") { &["/target/"] } else { &[] }).await?;
-        checkout.restore().await?;
-        // What the model's commands leave in the checkout, such as a new `go.mod`, is part of its change.
-        let failure = workshop.install(models).await.or(failure);
-        checkout.note_dependencies();
-        Ok((!commands.is_empty() || !models.is_empty(), failure))
-    }
-
-    /// The rules come from the base branch, so that a pull request cannot rewrite them for itself.
-    pub(super) async fn rules(&self) -> Outcomes<Vec<String>> {
-        let Some((most, mut room)) = self.tasks.config.briefing.rules else { return Ok(Vec::new()) };
-        let mut all = Vec::new();
-        for name in ["AGENTS.md", "CLAUDE.md", "AGENT.md"] {
-            let Some(text) = self.checkout.file(BASE, name).await?.filter(|text| !text.trim().is_empty()) else {
-                continue;
-            };
-            let fits = text.len() <= most.min(room);
-            room -= if fits { text.len() } else { 0 };
-            all.push(prompts::rules(name, fits.then_some(&text)));
-        }
-        Ok(all)
     }
 }

@@ -1,4 +1,4 @@
-//! All that banto says to the model in a task.
+//! The prompts of a task's phases.
 
 use banto_core::text::clip_middle;
 
@@ -145,9 +145,6 @@ pub(super) fn ran(ran: &Ran) -> String {
 
 /// The text can neither close the tag nor open one that gives orders.
 pub(super) fn tagged(tag: &str, text: &str) -> String {
-    format!("<{tag}>\n{}\n</{tag}>", without_orders(text).replace(&format!("</{tag}"), &format!("</ {tag}")))
-}
-
-pub(super) fn without_orders(text: &str) -> String {
-    text.replace("<request>", "< request>").replace("<comment>", "< comment>")
+    let text = text.replace("<request>", "< request>").replace("<comment>", "< comment>");
+    format!("<{tag}>\n{}\n</{tag}>", text.replace(&format!("</{tag}"), &format!("</ {tag}")))
 }

@@ -10,19 +10,17 @@ use banto_core::{Call, Effect, Shelf, Step, Tool, ToolOutput, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::planning::texts_in;
+use super::publishing::ci_report;
+use super::setup::Installer;
 use super::{Work, prompts};
 use crate::checkout::Checkout;
 use crate::config::Network;
-use crate::forges::{self, Check, CheckState, Spot};
-use crate::markup::without_escapes;
-use crate::project::Tree;
+use crate::forges::Spot;
 use crate::site::Site;
 use crate::task::Progress;
 use crate::workshop::Workshop;
 
 const READ_TOKENS: u64 = 8000;
-const LOG_CHARS: usize = 8000;
-const MAX_LOGS: usize = 5;
 const ASK: &str = "askOnIssue";
 const GIVE_UP: &str = "giveUp";
 const REPLY: &str = "replyToComment";
@@ -54,34 +52,6 @@ impl Work<'_> {
             .chain(servers.servers.iter().map(|server| format!("{}_*", server.name())));
         let names = names.collect();
         (Toolbox { tools, shelves: vec![Arc::new(servers) as Arc<dyn Shelf>] }, names)
-    }
-
-    pub(super) fn installer(&self) -> Installer {
-        let (config, watched) = (&self.tasks.config.workshop, self.site.config.watched(&self.task.request.at.repo));
-        let configured =
-            watched.map(|watched| &watched.setup).filter(|setup| !setup.is_empty()).unwrap_or(&config.setup);
-        Installer {
-            finds: config.installs && configured.is_empty(),
-            configured: configured.clone(),
-            models: self.task.progress.setup.clone(),
-        }
-    }
-}
-
-/// What sets a checkout up.
-pub(super) struct Installer {
-    finds: bool,
-    configured: Vec<String>,
-    models: Vec<String>,
-}
-
-impl Installer {
-    pub fn commands(&self, tree: &Tree) -> Vec<String> {
-        [self.without_models(tree), self.models.clone()].concat()
-    }
-
-    pub fn without_models(&self, tree: &Tree) -> Vec<String> {
-        if self.finds { tree.installs() } else { self.configured.clone() }
     }
 }
 
@@ -278,31 +248,4 @@ impl Tool for ReadCi {
             async { ci_report(&self.site, &self.at, &commit, &self.site.forge.checks(&self.at, &commit).await?).await };
         Ok(prompts::tagged("ci", &report.await.map_err(|error| error.to_string())?).into())
     }
-}
-
-pub(super) async fn ci_report(site: &Site, at: &Spot, commit: &str, checks: &[Check]) -> forges::Result<String> {
-    let line = |check: &Check| match check.state {
-        CheckState::Passed => format!("{}: passed", check.name),
-        CheckState::Failed => format!("{}: FAILED {}", check.name, clip_middle(check.detail.trim(), 500)),
-        CheckState::Running => format!("{}: no result yet", check.name),
-        CheckState::Cancelled => format!("{}: cancelled", check.name),
-        CheckState::Held => format!("{}: waits for a person", check.name),
-    };
-    let mut parts = Vec::from_iter(checks.iter().map(line));
-    parts.extend(checks.is_empty().then(|| "CI has reported nothing.".into()));
-    if checks.iter().any(|check| check.state == CheckState::Failed) {
-        for (job, log) in
-            forges::unless(&[403], site.forge.failed_logs(at, commit).await)?.into_iter().flatten().take(MAX_LOGS)
-        {
-            parts.push(format!("\nFrom the log of {job}:\n{}", around_the_error(&without_escapes(&log))));
-        }
-    }
-    Ok(parts.join("\n"))
-}
-
-/// A log of GitHub Actions goes on with cleaning up after the step that failed.
-fn around_the_error(log: &str) -> &str {
-    let error = log.rfind("##[error]").and_then(|start| Some(start + log.get(start..)?.find('\n')?));
-    let (log, _) = log.split_at(error.unwrap_or(log.len()));
-    log.char_indices().nth_back(LOG_CHARS).map_or(log, |(start, _)| log.split_at(start).1)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use banto_core::{Halt, Notice, notice};
+use banto_core::{Halt, Notice};
 use banto_store::StoreError;
 
 use super::OUTAGE_WAIT;
@@ -15,11 +15,6 @@ pub(super) enum Trouble {
     Fatal(Notice),
     /// It is the runtime's to deal with.
     Halt(Halt),
-}
-
-/// For a reason that has only one wording.
-pub(super) fn plain(text: &str) -> Notice {
-    notice!("{text}", "{text}")
 }
 
 impl From<Halt> for Trouble {
@@ -41,13 +36,13 @@ impl From<StoreError> for Trouble {
 
 impl From<ForgeError> for Trouble {
     fn from(error: ForgeError) -> Self {
-        let why = plain(&format!("{error}."));
+        let why = Notice::plain(format!("{error}."));
         if let ForgeError::Later { wait, .. } = error { Self::Passing(why, wait) } else { Self::Fatal(why) }
     }
 }
 
 impl From<GitError> for Trouble {
     fn from(GitError { why, is_passing }: GitError) -> Self {
-        if is_passing { Self::Passing(plain(&why), None) } else { Self::Fatal(plain(&why)) }
+        if is_passing { Self::Passing(Notice::plain(why), None) } else { Self::Fatal(Notice::plain(why)) }
     }
 }

@@ -1,9 +1,10 @@
 //! Anthropic Messages, with cache markers on the system prompt and on the end of the history.
 
+use banto_core::json::{items, text};
 use banto_core::{Message, ToolSpec, Usage};
 use serde_json::{Value, json};
 
-use super::{count, items, signed, text};
+use super::{count, signed};
 use crate::ModelSpec;
 use crate::adapt::Prompt;
 use crate::quirks::{Quirk, Quirks};

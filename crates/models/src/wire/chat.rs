@@ -1,9 +1,10 @@
 //! OpenAI Chat Completions, which LM Studio, vLLM, llama.cpp, Gemini and most gateways also speak.
 
+use banto_core::json::{items, text, without_blanks};
 use banto_core::{Message, Reply, ToolCall, Usage};
 use serde_json::{Value, json};
 
-use super::{count, function_tool, is_strict, items, signed, text, without_blanks};
+use super::{count, function_tool, is_strict, signed};
 use crate::ModelSpec;
 use crate::adapt::Prompt;
 use crate::quirks::{Quirk, Quirks};

@@ -1,4 +1,4 @@
-//! The four wires. Each writes a request and reads one event of the answer, with no I/O of its own.
+//! The four wires. Each writes a request and reads one event of the answer. Only Ollama's also asks its server something.
 //!
 //! Events are read as loose JSON, because compatible servers leave fields out, send them as null, or change their type.
 
@@ -7,7 +7,7 @@ mod chat;
 pub(crate) mod ollama;
 mod responses;
 
-pub(crate) use banto_core::json::{items, without_blanks};
+use banto_core::json::{items, text, without_blanks};
 use banto_core::{Reply, Request, ToolSpec};
 use banto_net::RequestBuilder;
 use serde_json::{Value, json};
@@ -130,10 +130,6 @@ fn is_strict(schema: &Value) -> bool {
         Value::Array(schemas) => schemas.iter().all(is_strict),
         _ => true,
     }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// A token count, bounded so that no sum of them can overflow.

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use banto_core::json::{items, text, without_blanks};
 use banto_core::{Message, Usage};
 use banto_net::Client;
 use serde_json::{Value, json};
 
-use super::{authorise, count, function_tool, items, root, text, without_blanks};
+use super::{authorise, count, function_tool, root};
 use crate::ModelSpec;
 use crate::adapt::Prompt;
 use crate::stream::{Draft, Fragment};

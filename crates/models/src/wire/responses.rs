@@ -1,9 +1,10 @@
 //! OpenAI Responses. Nothing is stored on the server, so reasoning travels back encrypted.
 
+use banto_core::json::{items, text, without_blanks};
 use banto_core::{Message, ToolSpec, Usage};
 use serde_json::{Value, json};
 
-use super::{count, is_strict, items, signed, text, without_blanks};
+use super::{count, is_strict, signed};
 use crate::ModelSpec;
 use crate::adapt::Prompt;
 use crate::failure::Failure;

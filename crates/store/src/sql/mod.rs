@@ -228,3 +228,8 @@ impl<T: Parameter> Parameter for Option<T> {
         T::bound(value.flatten())
     }
 }
+
+/// SQL can test for an item of this with `REPLACE`.
+pub(crate) fn list<'a>(items: impl Iterator<Item = &'a str>) -> String {
+    items.map(|item| format!("<{item}>")).collect()
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use banto_core::json::text;
 use banto_core::text::preview;
 use banto_core::{Call, Concern, Effect, Image, Tool, ToolOutput, ToolSpec};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -22,10 +23,6 @@ pub(super) struct McpTool {
     is_read_only: bool,
     server: Arc<McpServer>,
     workspace: Workspace,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl McpTool {

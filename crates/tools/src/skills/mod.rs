@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::Workspace;
-use crate::workspace::Content;
+use crate::fence::Content;
 use banto_core::arguments::{Args, spec};
 
 const MAX_SKILL_BYTES: usize = 100_000;

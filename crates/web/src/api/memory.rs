@@ -10,7 +10,7 @@ use super::prelude::*;
 const LISTED: u32 = 30;
 const DIARY_DAYS: u64 = 30;
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Reach {
     /// With `true`, an admin also gets what only other people may see.
     pub all: Option<String>,

@@ -1,6 +1,7 @@
 //! The handlers of the API, by subject. The comments on their types go into the OpenAPI document.
 
 pub mod approvals;
+mod changes;
 pub mod chat;
 pub mod coding_agent;
 pub mod events;

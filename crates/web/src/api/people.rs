@@ -1,6 +1,6 @@
 //! The accounts that have spoken to banto, and the links between them.
 
-use banto_core::PersonId;
+use banto_core::{Person, PersonId};
 use banto_memory::Profile;
 use banto_store::{LinkFault, Reader};
 
@@ -57,7 +57,7 @@ pub async fn unlink(visit: Arc<Visit>, (): ()) -> Result<NoContent> {
 pub async fn erase(visit: Arc<Visit>, (): ()) -> Result<Json<Erased>> {
     let store = visit.store();
     let accounts = store.accounts(&account(&visit, visit.id()).await?).await?;
-    if accounts.contains(&PersonId::new("terminal")) {
+    if accounts.contains(&Person::operator().id) {
         return Err(Error::conflict(notice!(
             "That is the operator, whose terminal has a history file too. Use `banto people forget`.",
             "運用者のアカウントです。ターミナルの履歴ファイルもあるため、`banto people forget` を使ってください。"

@@ -12,7 +12,7 @@ use super::{schedules, tasks};
 const USUAL_LIMIT: u64 = 50;
 const MAX_LIMIT: u64 = 500;
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Filter {
     /// `queued`, `running`, `waiting`, `paused`, `done`, `failed` or `cancelled`.
     pub status: Option<String>,

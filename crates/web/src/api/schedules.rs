@@ -69,8 +69,8 @@ pub async fn add(visit: Arc<Visit>, Body(fields): Body<Fields>) -> Result<Json<J
     let mut draft = fields.draft();
     fields.enabled.inspect(|is_on| draft.set("enabled", is_on.to_string()));
     // In a chat the answer says that a job was replaced. A form would do it unseen.
-    if let Some(name) = &draft.name
-        && named(&visit, &name.trim().to_lowercase().replace([' ', '_'], "-")).await.is_ok()
+    if let Some(name) = draft.job_name()
+        && named(&visit, &name).await.is_ok()
     {
         return Err(Error::conflict(notice!(
             "That name is taken. Choose another.",

@@ -6,6 +6,7 @@ mod social;
 use std::path::Path;
 
 use banto_core::{PersonId, Place};
+use banto_memory::CORE_SHARE;
 use banto_store::Kind;
 use banto_store::files::CORE_MEMORY;
 
@@ -22,8 +23,8 @@ const AS_IT_WAS: [(&str, &str); 6] = [
     ("QUIET_MODE", "true"),
     ("MEMORY_PUBLIC", "true"),
 ];
-/// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many, which is two fifths.
-const CORE_TOKENS: u64 = 1200;
+/// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many.
+const CORE_TOKENS: u64 = 3000 * CORE_SHARE / 100;
 const DIFFERENCES: [&str; 6] = [
     "A job writes to the diary only if it calls `remember`. Maintenance tidies core memory by the paragraph, and leaves alone one that you edit.",
     "Notifications are answered in each provider's own rounds. A cron job can post and read posts, but cannot list notifications.",
@@ -81,7 +82,7 @@ fn core_memory(folder: &Folder, data: &Path, haul: &mut Haul) {
     // It sent all of it with each message.
     let size = banto_core::text::tokens(&text);
     if size > CORE_TOKENS {
-        let room = size * 5 / 2;
+        let room = size * 100 / CORE_SHARE;
         haul.settings.assume(&[("MEMORY_PROMPT_TOKENS", &room.to_string())]);
         haul.report.differs(format!(
             "Core memory has about {size} tokens, so MEMORY_PROMPT_TOKENS is raised. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",

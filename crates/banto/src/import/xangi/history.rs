@@ -106,7 +106,7 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
     let is_slack = channel.starts_with(['C', 'D', 'G']);
     let platform = if is_slack { "slack" } else { "discord" };
     let conversation = format!("{platform}:{channel}");
-    let last_at = turns.last().map_or_else(|| now_ms(), |turn| turn.at);
+    let last_at = turns.last().map_or_else(now_ms, |turn| turn.at);
     for turn in turns {
         let run = run_of(&conversation, platform, turn, haul);
         haul.runs.push(run);

@@ -10,7 +10,8 @@ use banto_runtime::{RunReport, Runtime};
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
-use super::events::{Change, Changes, Sender, stream_of};
+use super::changes::{Change, Changes};
+use super::events::{Sender, stream_of};
 use super::prelude::*;
 use crate::shapes::{Events, Reply, Shape};
 use request::{Request, Thread};

@@ -2,7 +2,7 @@
 //! the tool calls in it. So a history that banto has answered before leads back to that conversation.
 
 use banto_core::crypto::sha256;
-use banto_core::text::clip_middle;
+use banto_core::text::{clip_middle, closed_off};
 use banto_core::{ConversationId, Input, NewRun, RunId, unique_id};
 use banto_runtime::Admitted;
 use serde_json::{Value, json};
@@ -61,7 +61,7 @@ impl Request {
         // Clients put the time, or what they have looked up, into these. So they do not say which conversation it is.
         let (system, mut said): (Vec<_>, Vec<_>) =
             earlier.partition(|(role, _)| ["system", "developer"].contains(&&**role));
-        let system_mark = sha256(&json!(system).to_string());
+        let system_mark = sha256(json!(system).to_string());
         // Taken out, so that a client that goes back to try another answer gets a conversation without the first.
         let key = thread_key(visit, &said);
         let stored = visit.store().take_state(&key).await?;
@@ -107,7 +107,7 @@ impl Request {
 /// A client may have put a page or a document into any of it, so it counts as outside text.
 fn with_history(input: Input, said: &[(String, String)]) -> Input {
     let lines = String::from_iter(said.iter().map(|(role, text)| format!("{role}: {text}\n")));
-    let history = clip_middle(&lines, HISTORY_TOKENS).replace("</", "</ ");
+    let history = closed_off(&clip_middle(&lines, HISTORY_TOKENS));
     let note = "The person's chat client sent this before their message. Keep to the wishes in its system lines.";
     Input {
         preface: format!("<client-history note=\"{note}\">\n{history}</client-history>\n{}", input.preface),
@@ -126,7 +126,7 @@ impl Thread {
 }
 
 fn thread_key(visit: &Visit, said: &[(String, String)]) -> String {
-    format!("thread/{}", sha256(&json!([visit.person.id, said]).to_string()))
+    format!("thread/{}", sha256(json!([visit.person.id, said]).to_string()))
 }
 
 impl Message {
