@@ -16,7 +16,7 @@ services:
       PORT: "3000"
       PUBLIC_URL: ${PUBLIC_URL:-http://127.0.0.1:${PORT:-3000}}
     ports:
-      - 127.0.0.1:${PORT:-3000}:3000
+      - ${BIND_ADDRESS:-127.0.0.1}:${PORT:-3000}:3000
     volumes:
       # Docker would make a missing folder for root, and banto could not write to it.
       - {type: bind, source: ./data, target: /data, bind: {create_host_path: false}}

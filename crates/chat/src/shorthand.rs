@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::split::Fence;
 use crate::tools::Action;
 
+const MEDIA: &str = "MEDIA:";
 const PREFIXES: [&str; 2] = ["!discord", "!slack"];
 const USAGE: &str = "it is not one of: send <#CHANNEL> TEXT, channels, history [N] [offset:M] [<#CHANNEL>], search WORDS, \
 edit ID|LINK|last TEXT, delete ID|LINK|last";
@@ -50,10 +51,32 @@ pub(crate) fn read(text: &str) -> (String, Vec<Line>) {
                 commands.push(command);
             }
             (None, Some(Value::String(text))) => text.push_str(line),
-            (None, _) => rest.push_str(line),
+            (None, _) if is_code => rest.push_str(line),
+            (None, _) => rest.push_str(&without_media(line, &mut commands)),
         }
     }
     (rest.trim().into(), commands)
+}
+
+/// Within a line, the path ends at a space. A marker in backticks, or with no file's name after it, is only talked about.
+fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
+    let mut kept = String::new();
+    while let Some((before, after)) = line.split_once(MEDIA) {
+        let (word, _) = after.split_at(after.find(char::is_whitespace).unwrap_or(after.len()));
+        let path = word.trim_end_matches(['.', ',', ')', '。', '、']);
+        kept += before;
+        if path.contains('.')
+            && kept.matches('`').count() % 2 == 0
+            && !kept.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        {
+            commands.extend(command(&format!("{MEDIA}{path}")));
+            line = after.split_at(path.len()).1;
+        } else {
+            kept += MEDIA;
+            line = after;
+        }
+    }
+    kept + line
 }
 
 fn after_prefix(line: &str) -> Option<&str> {
@@ -66,7 +89,7 @@ fn command(line: &str) -> Option<Line> {
     {
         return Some(Line { tool: "manageCron", feeds_back: true, arguments: json!({"command": words.trim()}) });
     }
-    let (action, arguments) = if let Some(path) = line.strip_prefix("MEDIA:") {
+    let (action, arguments) = if let Some(path) = line.strip_prefix(MEDIA) {
         (Action::SendFile, json!({"path": path.trim().trim_matches(['`', '"', '\''])}))
     } else if let Some(command) = line.strip_prefix("SYSTEM_COMMAND:") {
         (Action::System, json!({"command": command.trim()}))
@@ -104,6 +127,14 @@ fn first_word(text: &str) -> (&str, &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_can_be_named_within_a_line() {
+        let (rest, lines) =
+            read("どうぞ。MEDIA:/w/a.png と MEDIA:b.pdf. Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png");
+        assert_eq!(rest, "どうぞ。 と . Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png");
+        assert_eq!(Vec::from_iter(lines.iter().map(|line| &line.arguments["path"])), ["/w/a.png", "b.pdf"]);
+    }
 
     #[test]
     fn commands_are_taken_out_unless_they_are_code() {

@@ -88,7 +88,7 @@ impl Kind {
 
 impl ClisConfig {
     /// `network` has the proxy and CA settings.
-    pub fn read(settings: &mut Settings, network: Vec<(String, String)>) -> Self {
+    pub fn read(settings: &mut Settings, network: Vec<(String, String)>, zone: Option<&str>) -> Self {
         let mut milliseconds = |name: &str, variable, default| {
             let Count(count) = settings.get(key(&format!("clis.{name}"), &[variable]), Count(default));
             Duration::from_millis(count.min(LONGEST_MS))
@@ -96,7 +96,8 @@ impl ClisConfig {
         let idle_timeout = milliseconds("idle_timeout_ms", "IDLE_TIMEOUT_MS", 1_800_000);
         let silence = milliseconds("timeout_ms", "TIMEOUT_MS", 300_000);
         let deadline = milliseconds("deadline_ms", "CLI_DEADLINE_MS", 21_600_000);
-        let shared = environment(settings, network);
+        let mut shared = environment(settings, network);
+        shared.extend(zone.map(|zone| ("TZ".into(), Secret::new(zone))));
         Self {
             programs: read_programs(settings, &shared),
             is_persistent: settings.get(key("clis.persistent", &["PERSISTENT_MODE"]), true),

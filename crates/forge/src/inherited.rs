@@ -65,7 +65,7 @@ impl Tasks {
             setup: old.setup,
             news: [LOST_EDITS.into()].into_iter().chain(comments).filter(|_| ending.is_none()).collect(),
             summary: old.summary,
-            timeline: vec![(old.began_at, format!("coding_agent: {}", old.uuid))],
+            timeline: vec![(old.began_at, origin_of(&old.uuid))],
             ..Progress::default()
         };
         let task = Task {
@@ -98,4 +98,9 @@ impl Tasks {
         };
         self.parts.store.add_past_task(&row, &past, self.config.budget).await
     }
+}
+
+/// The first line of such a task's timeline.
+pub(crate) fn origin_of(uuid: &str) -> String {
+    format!("coding_agent: {uuid}")
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Tasks;
+use crate::inherited::origin_of;
 use crate::task::{PlanStep, Proof, Status, Task};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -63,7 +64,7 @@ impl Tasks {
         }
     }
 
-    /// The latest task with this id, this end of an id, or this `OWNER/REPO#N`.
+    /// The latest task with this id, this end of an id, this id of coding_agent's, or this `OWNER/REPO#N`.
     pub async fn find(&self, name: &str) -> Result<Option<Task>, banto_store::StoreError> {
         use banto_store::TaskFilter::{About, Latest, OfRun};
         let mut found = self.load(OfRun(&RunId::new(name))).await?;
@@ -74,8 +75,10 @@ impl Tasks {
             found.extend(self.load(About(&key.replace('#', "!"))).await?);
         }
         if found.is_empty() && name.len() >= 8 {
-            found =
-                self.load(Latest(1000)).await?.into_iter().filter(|task| task.id.as_str().ends_with(name)).collect();
+            let was_named =
+                |task: &Task| task.progress.timeline.first().is_some_and(|(_, first)| *first == origin_of(name));
+            found = self.load(Latest(1000)).await?;
+            found.retain(|task| task.id.as_str().ends_with(name) || was_named(task));
         }
         Ok(found.into_iter().next())
     }

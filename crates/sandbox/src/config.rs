@@ -17,6 +17,8 @@ pub struct SandboxConfig {
     pub(crate) readable: Vec<PathBuf>,
     /// The proxy and CA settings, for commands that have the network.
     pub network_environment: Vec<(String, String)>,
+    /// The name of banto's time zone, if it has one.
+    pub zone: Option<String>,
     pub tenancy: Option<Tenancy>,
 }
 
@@ -54,6 +56,7 @@ impl SandboxConfig {
             image: settings.get(key("sandbox.image", &["SANDBOX_IMAGE"]), "debian:stable-slim".into()),
             readable: settings.paths(key("sandbox.readable", &["SANDBOX_READABLE"])),
             network_environment: Vec::new(),
+            zone: None,
             tenancy: None,
         }
     }
@@ -62,7 +65,8 @@ impl SandboxConfig {
     pub fn environment(&self, with_network: bool) -> Vec<(String, String)> {
         let kept = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ"];
         let kept = kept.into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
-        kept.chain(self.network_environment.iter().filter(|_| with_network).cloned()).collect()
+        let zone = self.zone.clone().map(|zone| ("TZ".into(), zone));
+        kept.chain(zone).chain(self.network_environment.iter().filter(|_| with_network).cloned()).collect()
     }
 }
 

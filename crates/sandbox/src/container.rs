@@ -48,6 +48,7 @@ pub fn command(backend: Backend, config: &SandboxConfig, job: &Job, mounts: &[Mo
         Backend::Podman => command.arg("--userns=keep-id"),
         _ => command.arg(format!("--user={}:{}", getuid().as_raw(), getgid().as_raw())),
     };
+    command.args(config.zone.iter().map(|zone| format!("--env=TZ={zone}")));
     command.args(job.environment.iter().flat_map(|(name, _)| ["--env", name]));
     if job.network {
         // By name alone, so that no value shows in the list of processes.

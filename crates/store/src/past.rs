@@ -7,6 +7,9 @@ use crate::journal::insert_step;
 use crate::sql::{Durability, Tx, query};
 use crate::{Accepted, Deed, Result, Store, TaskRow, name_of};
 
+/// Of one run. A damaged count must not fill the database.
+const MAX_CALLS: i64 = 10_000;
+
 /// Times are Unix milliseconds.
 #[derive(Clone, Debug)]
 pub struct PastRun {
@@ -117,6 +120,14 @@ async fn insert_past(tx: &mut Tx, run: &PastRun) -> Result<Option<RunId>> {
     ] {
         let add = query(statement).bind(id.as_str()).bind(usage.calls).bind(usage.day.as_str()).bind(usage.model.as_str());
         tx.execute(add.bind(usage.input_tokens).bind(usage.output_tokens).bind(usage.cached_tokens).bind(usage.micros)).await?;
+    }
+    // Only the sum is known, so the first call has it all.
+    for seq in 2..=usage.calls.min(MAX_CALLS) {
+        let insert = query(
+            "INSERT INTO calls (run, seq, day, person, model, work, input_tokens, output_tokens, cache_read, micros, estimated, created_at)
+             SELECT run, $2, day, person, model, work, 0, 0, 0, 0, 0, created_at FROM calls WHERE run = $1 AND seq = 1",
+        );
+        tx.execute(insert.bind(id.as_str()).bind(seq)).await?;
     }
     Ok(Some(id))
 }

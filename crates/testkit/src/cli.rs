@@ -26,6 +26,7 @@ while read -r line; do
     *PLEASE_HANG*) trap '' TERM; /bin/sleep 600 ;;
     *PLEASE_TRICKLE*) for _ in 1 2 3 4 5 6 7 8; do /bin/sleep 0.5; say 'not JSON' '{"type":"from the future"}' '[]'; done ;;
     *PLEASE_ASK*) say '{"type":"control_request","request_id":"r","request":{"subtype":"can_use_tool","tool_name":"Bash","input":{"command":"make"}}}'; read -r _ ;;
+    *PLEASE_ATTACH*) say '{"type":"result","is_error":false,"result":"Here it is: MEDIA:a.txt"}'; continue ;;
     *PLEASE_ENV*) export -p > "$HOME/environment"; pwd > "$HOME/folder" ;;
     *PLEASE_BUILD*) say '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"Bash","input":{}}]}}'; /bin/sleep 4 ;;
     *PLEASE_SPEND*) while :; do say '{"type":"stream_event","event":{"type":"message_start","message":{"usage":{"cache_read_input_tokens":10000}}}}' \

@@ -35,9 +35,9 @@ pub struct ToolsConfig {
 }
 
 impl ToolsConfig {
-    pub fn read(settings: &mut Settings, net: &NetConfig) -> Self {
+    pub fn read(settings: &mut Settings, net: &NetConfig, zone: Option<&str>) -> Self {
         let mut sandbox = SandboxConfig::read(settings);
-        sandbox.network_environment = net.as_environment();
+        (sandbox.network_environment, sandbox.zone) = (net.as_environment(), zone.map(String::from));
         Self {
             sandbox,
             search: web::SearchEngine::read(settings),

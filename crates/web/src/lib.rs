@@ -46,8 +46,10 @@ pub struct Web {
 }
 
 /// Serves until the future is dropped. Whatever was answered with 202 is stored, so nothing needs draining.
-pub async fn serve(listener: tokio::net::TcpListener, router: Router) -> std::io::Result<()> {
+pub async fn serve(listener: tokio::net::TcpListener, router: Router) -> std::convert::Infallible {
     use axum::serve::ListenerExt;
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
+    // axum waits out an error in accepting, so this does not return.
+    let _ = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await;
+    std::future::pending().await
 }

@@ -76,18 +76,23 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
         // The scheduler's first poll is a whole interval away.
         let _ = app.runtime.accept(app.tasks.poll_run(None)).await;
     }
+    let mut serving = std::pin::pin!(banto_web::serve(listener, router));
     let restarts = tokio::select! {
-        served = banto_web::serve(listener, router) => served.map(|()| false),
+        never = &mut serving => match never {},
         never = app.jobs.work(&app.runtime, None), if role.produces() => match never {},
         never = vitals::keep_health_files(&config.daemon, &app.runtime) => match never {},
         never = Pruner::new(&config, app.runtime.store(), &app.tasks).daily() => match never {},
-        () = told_to_stop => Ok(false),
-        () = app.controls.until_restart() => Ok(true),
+        () = told_to_stop => false,
+        () = app.controls.until_restart() => true,
     };
     drop(broker);
-    app.stop().await;
+    // Meanwhile, a health check learns that it is stopping.
+    tokio::select! {
+        () = app.stop() => {}
+        never = serving => match never {},
+    }
     tracing::info!("stopped");
-    if restarts? {
+    if restarts {
         // The same process goes on, so it works with a supervisor and without one.
         let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
         return Err(Fault::Failed(format!("cannot restart {}: {error}.", program.display())));

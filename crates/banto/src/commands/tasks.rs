@@ -230,7 +230,10 @@ fn show(config: &Config, view: &TaskView) -> String {
     let mut lines = vec![
         ("task", view.id.to_string()),
         ("status", view.phase.iter().fold(view.status.name().into(), |status, phase| format!("{status} ({phase})"))),
-        ("request", format!("{}\n{}, for {}", view.title, view.url, view.started_by)),
+        (
+            "request",
+            format!("{}, for {}\n{}", view.item, view.started_by, [view.title.as_str(), &view.url].join("\n").trim()),
+        ),
         (
             "usage",
             format!("{} tokens in, {} out; model calls: {}", usage.input_tokens, usage.output_tokens, usage.calls),

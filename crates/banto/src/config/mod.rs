@@ -100,7 +100,7 @@ impl Config {
             ));
         }
         let daemon = DaemonConfig::read(&mut settings, &home.0);
-        let clis = ClisConfig::read(&mut settings, net.as_environment());
+        let clis = ClisConfig::read(&mut settings, net.as_environment(), zone.iana_name());
         let backend = BackendConfig::read(&mut settings, &clis);
         let models = ModelsConfig::read(&mut settings, backend.is_native());
         let agent = AgentConfig::read(&mut settings);
@@ -113,7 +113,7 @@ impl Config {
         let tasks = TasksConfig::read(&mut settings, &home.0);
         let loops = Loops { providers: social.providers(), gap: social.gap };
         let schedule = ScheduleConfig::read(&mut settings, tasks.has_forges().then_some(tasks.poll_interval), loops);
-        let tools = ToolsConfig::read(&mut settings, &net);
+        let tools = ToolsConfig::read(&mut settings, &net, zone.iana_name());
         let (logs, retention) = (LogConfig::read(&mut settings), Retention::read(&mut settings));
 
         let mut report = settings.finish();

@@ -160,3 +160,17 @@ async fn ask_leaves_the_messages_behind_its_own_to_the_daemon() {
     assert_eq!(asking.finish().await.ok(), "From ask.");
     assert_eq!((&daemon.ended(&next).await["reply"], own.count()), (&json!("re: Two"), 1));
 }
+
+#[tokio::test]
+async fn a_daemon_that_is_stopping_says_that_it_is_not_ready() {
+    // On PostgreSQL, a run would be handed back at once.
+    let model = FakeModel::script([Answer::text("Never").behind(&Gate::closed())]);
+    let banto = crate::storage::on_file(&model);
+    let daemon = banto.serve().await;
+    daemon.send("c", "Hi").await;
+    model.until_called(1).await;
+    daemon.process.signal(rustix::process::Signal::TERM);
+    let client = banto_testkit::http_client();
+    let fresh = || client.get(format!("{}/healthz", daemon.origin)).header("connection", "close").send();
+    until("it says so", async || fresh().await.unwrap().status() == 503).await;
+}

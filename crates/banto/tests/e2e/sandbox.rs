@@ -27,7 +27,7 @@ pub fn exec(command: &str) -> (&'static str, Value) {
 
 /// What every back end does, with or without confinement.
 async fn runs_commands(banto: Banto) {
-    let mut banto = banto.env("EXEC_TIMEOUT", "60");
+    let mut banto = banto.env("TIMEZONE", "Asia/Tokyo");
     banto.write("workspace/it's here/x", "");
     let got = results(
         &mut banto,
@@ -46,6 +46,7 @@ async fn runs_commands(banto: Banto) {
     assert_has(&got[0], &["出力", "oops", "[Exit status 3]"]);
     assert_eq!((banto.read("workspace/made").as_str(), got[1].as_str()), ("出力\n", "x\n[Exit status 0]"));
     assert!(!got[2].contains("LLM_") && !got[2].contains("TOKEN"), "{}", got[2]);
+    assert_has(&got[2], &["TZ=Asia/Tokyo"]);
     assert_has(&got[3], &["deadline of 1 s"]);
     assert_eq!(got[7], got[1]);
     assert_eq!(got[4], "left behind\n[Exit status 0]");

@@ -25,11 +25,13 @@ const AS_IT_WAS: [(&str, &str); 6] = [
 ];
 /// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many.
 const CORE_TOKENS: u64 = 3000 * CORE_SHARE / 100;
-const DIFFERENCES: [&str; 6] = [
+const DIFFERENCES: [&str; 8] = [
     "A job writes to the diary only if it calls `remember`. Maintenance tidies core memory by the paragraph, and leaves alone one that you edit.",
     "Notifications are answered in each provider's own rounds. A cron job can post and read posts, but cannot list notifications.",
     "Mentions are answered too, and so are DMs from admins and from those whom you pair. Other bots are not, but for karakuri-world's.",
     "All imported memory is shared with everyone. What banto learns in a DM or a private channel stays there.",
+    "Where others have spoken, imported history included, an admin approves postMessage and manageCron with a button. A DM, or /new, avoids that.",
+    "manageCron keeps a job in the database, and its reply is posted where it was asked for. A job has that tool only with `tools: default, manageCron`.",
     "Budgets are on: see DAILY_TOKEN_BUDGET, and SNS_DAILY_POSTS for social accounts.",
     "Admins also get tools for files and commands, in the home's workspace.",
 ];

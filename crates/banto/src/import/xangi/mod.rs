@@ -13,7 +13,7 @@ use super::folder::{Folder, day_in_name};
 use super::haul::{Content, Haul, Record};
 use super::settings::Settings;
 
-const PERSONA: &str = "You are the assistant that this workspace's AGENTS.md describes. Answer in the language that you are spoken to in.";
+const PERSONA: &str = "You are the assistant that this workspace's instruction files describe. Answer in the language that you are spoken to in.";
 /// There, anything but `false` left these on.
 const ON_UNLESS_FALSE: [&str; 10] = [
     "DISCORD_STREAMING",
@@ -116,7 +116,7 @@ fn files(folder: &Folder, workspace: &Path, data: &Path, haul: &mut Haul) {
 
 /// The files stay in the workspace too, where the CLI reads and edits them. With these copies, any engine has them.
 fn memory(folder: &Folder, workspace: &Path, haul: &mut Haul) {
-    if workspace.join("AGENTS.md").exists() {
+    if ["CHARACTER.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"].iter().any(|name| workspace.join(name).exists()) {
         let character = folder.text(&workspace.join("CHARACTER.md")).unwrap_or_default();
         haul.files
             .push(("AGENT.md".into(), Content::Text(format!("{PERSONA}\n\n{character}").trim().to_owned() + "\n")));

@@ -86,14 +86,15 @@ async fn a_budget_stops_a_cli_in_mid_turn() {
 async fn a_cli_gets_only_the_variables_that_are_named() {
     let banto =
         on_stand_in().env("ANTHROPIC_API_KEY", "sk-ant-made-up-key").env("AGENT_MODEL", "opus").env("EDITOR", "vi");
-    banto.write(".env", "GH_TOKEN=ghp_madeup12345\nCLI_PASS_ENV=EDITOR");
+    banto.write(".env", "GH_TOKEN=ghp_madeup12345\nCLI_PASS_ENV=EDITOR\nTIMEZONE=Asia/Tokyo");
     banto.write(
         "config.yaml",
         "clis:\n  agents:\n    claude-code:\n      args: [--effort, low]\n      env: {PAGER: cat}",
     );
+    let banto = banto.without("TIMEZONE");
     banto.ask("PLEASE_ENV").await.ok();
     let environment = std::fs::read_to_string(banto.user_home().join("environment")).unwrap();
-    assert_has(&environment, &["ghp_madeup12345", "EDITOR=", "PAGER=", "HOME=", "HTTPS_PROXY="]);
+    assert_has(&environment, &["ghp_madeup12345", "EDITOR=", "PAGER=", "Asia/Tokyo", "HOME=", "HTTPS_PROXY="]);
     assert!(!environment.contains("sk-ant") && !environment.contains("BANTO_API_TOKEN"), "{environment}");
     banto.run(&["--model", "haiku", "ask", "Hi"]).await.ok();
     assert_has(&starts(&banto)[0], &["--effort low", "--model=opus"]);
@@ -158,4 +159,16 @@ async fn a_job_runs_on_the_cli_without_its_tools() {
         banto.run(&["runs", "show", run["run"].as_str().unwrap()]).await.ok(),
         &["Refused: only an admin's turn"],
     );
+}
+
+#[tokio::test]
+async fn a_command_in_a_cli_s_answer_is_carried_out() {
+    let chat = FakeChat::start(Kind::Discord);
+    let (banto, dm) = (on_stand_in().in_chat(&chat), chat.dm(Who::Alice));
+    banto.write("workspace/a.txt", "tea");
+    let _daemon = banto.serve().await.ready().await;
+    chat.say(Who::Alice, &dm, "PLEASE_ATTACH");
+    chat.reply(&dm, "Here it is:").await;
+    let files = Vec::from_iter(chat.replies(&dm).into_iter().flat_map(|message| message.files));
+    assert_eq!((files, chat.texts(&dm).concat().contains("MEDIA")), (vec![("a.txt".into(), b"tea".into())], false));
 }

@@ -31,6 +31,10 @@ async fn each_setting_is_in_use_or_named_and_the_tasks_come_over() {
     assert_eq!(tasks(&banto).await, ["paused", "done"]);
     let total = &banto.json(&["usage", "--days", "20000"]).await["total"];
     assert_eq!((&total["calls"], &total["input_tokens"]), (&json!(11), &json!(48_210 + 21_975)));
+    let listed = banto.json(&["tasks", "list"]).await;
+    assert_eq!([0, 1].map(|index| listed[index]["usage"]["calls"].as_u64().unwrap()), [5, 6]);
+    let old_id = listed[0]["timeline"][0][1].as_str().unwrap().strip_prefix("coding_agent: ").unwrap();
+    assert_has(banto.run(&["tasks", "show", old_id]).await.ok(), &["paused", "314!27, for ken.sato"]);
     let texts = ["請求書の端数処理を四捨五入に直してください 🙏", "rounds half up. 残作業なし。", "3900000123"];
     assert_has(banto.run(&["export"]).await.ok(), &texts);
 }

@@ -108,6 +108,8 @@ async fn its_persona_and_memory_go_with_any_engine() {
     let model = FakeModel::echo();
     let banto = banto_on(&model).env("AGENT_BACKEND", "native");
     let old = Installation::of("xangi", &banto);
+    // A workspace for Claude Code alone has no AGENTS.md.
+    fs::rename(old.root.join("workspace/AGENTS.md"), old.root.join("workspace/CLAUDE.md")).unwrap();
     answer_in(banto, &old, GARDEN, "Hi", "\n\nHi").await;
     assert_has(&model.last().raw, &["落ち着いた丁寧語", "資源ごみは木曜の朝", "ミニトマトの種をまいたよ"]);
 }

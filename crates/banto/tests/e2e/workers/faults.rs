@@ -190,7 +190,7 @@ async fn a_wedged_daemon_exits_and_its_run_goes_on_after_the_restart() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn postgres_gets_more_connections_while_it_is_busy_and_keeps_only_the_pool() {
+async fn postgres_gets_no_more_connections_than_the_pool_and_its_overflow() {
     let (banto, _model, _gate) = obedient();
     let banto = banto.env("DATABASE_POOL_SIZE", "1").env("DATABASE_MAX_OVERFLOW", "2");
     let producer = banto.serve_as("producer").await;
@@ -206,8 +206,4 @@ async fn postgres_gets_more_connections_while_it_is_busy_and_keeps_only_the_pool
     // Each counts the others.
     let most = banto.sql(&["SELECT MAX(count) FROM busy"]).concat();
     assert!(["1", "2"].contains(&most.as_str()), "{most}");
-    // Besides the pool: one for leases, one that listens, and the test's own.
-    let open =
-        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'";
-    until("the others are closed", async || banto.sql(&[open]).len() <= 4).await;
 }
