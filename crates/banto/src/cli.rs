@@ -53,8 +53,9 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-// The commands that need the settings.
+// The commands that need the settings. Only the one that is used has its flags built, which saves a part of each start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Configured {
     /// Talk to banto in this terminal
     Chat(Chat),

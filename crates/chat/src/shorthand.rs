@@ -58,19 +58,21 @@ pub(crate) fn read(text: &str) -> (String, Vec<Line>) {
     (rest.trim().into(), commands)
 }
 
-/// Within a line, the path ends at a space. A marker in backticks, or with no file's name after it, is only talked about.
+/// Within a line, the path ends at a space or a Japanese stop. A marker in backticks, or with no file's name after it, is only talked about.
 fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
     let mut kept = String::new();
     while let Some((before, after)) = line.split_once(MEDIA) {
-        let (word, _) = after.split_at(after.find(char::is_whitespace).unwrap_or(after.len()));
-        let path = word.trim_end_matches(['.', ',', ')', '。', '、']);
+        let start = after.strip_prefix(' ').filter(|rest| rest.starts_with('/')).unwrap_or(after);
+        let (word, _) =
+            start.split_at(start.find(|c: char| c.is_whitespace() || "。、）」*".contains(c)).unwrap_or(start.len()));
+        let path = word.trim_end_matches(['.', ',', ')']);
         kept += before;
         if path.contains('.')
             && kept.matches('`').count() % 2 == 0
             && !kept.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         {
             commands.extend(command(&format!("{MEDIA}{path}")));
-            line = after.split_at(path.len()).1;
+            line = start.split_at(path.len()).1;
         } else {
             kept += MEDIA;
             line = after;
@@ -130,10 +132,14 @@ mod tests {
 
     #[test]
     fn a_file_can_be_named_within_a_line() {
-        let (rest, lines) =
-            read("どうぞ。MEDIA:/w/a.png と MEDIA:b.pdf. Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png");
-        assert_eq!(rest, "どうぞ。 と . Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png");
-        assert_eq!(Vec::from_iter(lines.iter().map(|line| &line.arguments["path"])), ["/w/a.png", "b.pdf"]);
+        let (rest, lines) = read(
+            "どうぞ。MEDIA:/w/a.png、MEDIA: /b.pdf。見て **MEDIA:c.gif** MEDIA:d.txt. Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png",
+        );
+        assert_eq!(rest, "どうぞ。、。見て **** . Not `MEDIA:c.png`, MEDIA: or MULTIMEDIA:d.png");
+        assert_eq!(
+            Vec::from_iter(lines.iter().map(|line| &line.arguments["path"])),
+            ["/w/a.png", "/b.pdf", "c.gif", "d.txt"]
+        );
     }
 
     #[test]

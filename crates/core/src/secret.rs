@@ -77,19 +77,23 @@ pub struct Redactor(Arc<[String]>);
 
 impl Redactor {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
+        Self::default().and(secrets)
+    }
+
+    pub fn with(&self, secret: &Secret) -> Self {
+        self.and([secret.0.clone()])
+    }
+
+    fn and(&self, more: impl IntoIterator<Item = String>) -> Self {
         // Local servers take any word as a key, and hiding that word would mangle ordinary text.
         let is_real = |secret: &String| secret.len() >= 8 && !["lm-studio", "not-needed"].contains(&secret.as_str());
         // Some text is JSON already when it is redacted.
         let spellings = |secret: String| [secret.replace('\\', "\\\\").replace('"', "\\\""), secret];
-        let mut secrets: Vec<_> = secrets.into_iter().filter(is_real).flat_map(spellings).collect();
+        let mut secrets = Vec::from_iter(more.into_iter().filter(is_real).flat_map(spellings).chain(self.0.to_vec()));
         // One secret may contain another.
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
         Self(secrets.into())
-    }
-
-    pub fn with(&self, secret: &Secret) -> Self {
-        Self::new(self.0.iter().cloned().chain([secret.0.clone()]))
     }
 
     pub fn redact(&self, text: impl Into<String>) -> String {
@@ -140,7 +144,9 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_inside_json_too() {
         let secret = r#"made"up\password"#;
-        let json = Redactor::new([secret.to_owned()]).redact(serde_json::json!({"said": secret}).to_string());
+        let redactor = Redactor::new([secret.to_owned()]).with(&Secret::new("made-up-second"));
+        assert_eq!(redactor.0.len(), 3);
+        let json = redactor.redact(serde_json::json!({"said": secret}).to_string());
         assert_eq!(json, r#"{"said":"[hidden]"}"#);
     }
 

@@ -55,7 +55,7 @@ pub(crate) const ENVIRONMENTS: [Environment; 6] = [
         dockerfile: include_str!("../environments/ruby.Dockerfile"),
         signs: &["Gemfile"],
         folders: &["/usr/local"],
-        then: "RUN ldconfig",
+        then: "RUN apt-get update && apt-get install --yes --no-install-recommends libyaml-0-2 && ldconfig",
     },
 ];
 pub(crate) const CONDA_FILES: [&str; 3] = ["environment.yml", "environment.yaml", "condaenv.yaml"];

@@ -24,9 +24,8 @@ impl Memory {
     /// Takes those paragraphs of `text` that are in the file for banto's own notes, which are searched and tidied.
     pub async fn adopt_notes(&self, text: &str, source: &Source, day: Date) -> Result<(), StoreError> {
         let file = self.read_core_file().unwrap_or_default();
-        let is_heading = |paragraph: &str| paragraph.lines().all(|line| line.starts_with('#'));
-        let paragraphs = text.split("\n\n").map(str::trim).filter(|paragraph| !is_heading(paragraph));
-        let notes = paragraphs.map(|paragraph| self.new_record(source, Kind::Core, day, paragraph));
+        let notes =
+            self_contained(text).into_iter().map(|paragraph| self.new_record(source, Kind::Core, day, paragraph));
         let add = notes.filter(|note| position(&file, &note.text).is_some()).collect();
         self.revise(&Change { add, ..Change::new(&source.person, "import") }).await.map(drop)
     }
@@ -57,6 +56,18 @@ impl Memory {
             tracing::warn!("{} is not up to date: {why}", self.core_file.display());
         }
     }
+}
+
+/// The paragraphs that mean the same wherever they stand. One under a heading of its section does not, but the whole section does.
+fn self_contained(text: &str) -> Vec<&str> {
+    let is_heading = |line: &str| line.starts_with('#');
+    let has_sections = text.trim_start().lines().skip(1).any(is_heading);
+    let paragraphs = Vec::from_iter(text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty()));
+    let stands_alone = |(index, paragraph): &(usize, &&str)| {
+        let is_whole_section = is_heading(paragraph) && paragraphs.get(index + 1).is_none_or(|next| is_heading(next));
+        (!has_sections || is_whole_section) && !paragraph.lines().all(is_heading)
+    };
+    paragraphs.iter().enumerate().filter(stands_alone).map(|(_, paragraph)| *paragraph).collect()
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -119,4 +130,16 @@ fn apply(path: &Path, edit: &CoreEdit) -> io::Result<()> {
         return fs::remove_file(&draft).and(Err(io::Error::other("it is being edited")));
     }
     fs::rename(&draft, &path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_paragraph_is_parted_from_its_heading() {
+        assert_eq!(self_contained("# Shop\n\nOpens at 9.\n\nTea is free."), ["Opens at 9.", "Tea is free."]);
+        let people = "## Ann\n\nBorn in May\n\n## Bob\nBorn in June\n\n## Cy\nTall\n\nBorn in July";
+        assert_eq!(self_contained(people), ["## Bob\nBorn in June"]);
+    }
 }

@@ -75,8 +75,8 @@ impl Memory {
     }
 
     fn pause_ms(&self, run: &Run) -> i64 {
-        let factor = if run.person.role == Role::System { WORLD_PAUSE_FACTOR } else { 1 };
-        self.config.evaluate_after.as_millis() as i64 * factor
+        let pause = self.config.evaluate_after.as_millis() as i64;
+        if run.person.role == Role::System { (pause * WORLD_PAUSE_FACTOR).min(LONGEST_WAIT_MS) } else { pause }
     }
 }
 
@@ -193,7 +193,7 @@ impl Evaluator {
         let reader = store.reader(&turn.person, audience).await?;
         let mut known = store.profile(&reader, &reader.accounts).await?;
         known.extend(store.records(&reader, Kind::Core, ALL_DAYS, 50).await?);
-        known.extend(store.records(&reader, Kind::Diary, [&day, &day], 10).await?);
+        known.extend(store.diary(&reader, [&day, &day], false, 10).await?);
         known.retain(|record| {
             reader.trusts(record) && self.memory.is_unedited(record) && tokens(&record.text) < room / 4
         });

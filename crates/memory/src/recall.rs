@@ -80,11 +80,11 @@ impl Memory {
         profile.sort_by_key(|record| record.kind != Kind::Name);
         reminder.add("user-profile", profile, PROFILE_SHARE);
         let (first_day, today) = (self.days_ago(DIARY_DAYS - 1), self.today().to_string());
-        reminder.add(
-            "diary",
-            store.records(&reader, Kind::Diary, [&first_day, &today], MAX_RECORDS).await?,
-            DIARY_SHARE,
-        );
+        let mut diary = store.diary(&reader, [&first_day, &today], false, MAX_RECORDS).await?;
+        if *takes_untrusted {
+            diary.extend(store.diary(&reader, [&first_day, &today], true, MAX_RECORDS).await?);
+        }
+        reminder.add("diary", diary, DIARY_SHARE);
 
         // After /new, today's earlier messages here are not wanted back.
         let is_here = |record: &Record| {

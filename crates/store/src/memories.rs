@@ -185,6 +185,22 @@ impl Store {
         self.db.read(select).await?.iter().map(record_from).collect()
     }
 
+    /// The same for the diary, either from outside text or not, so that neither sort can crowd the other out.
+    pub async fn diary(
+        &self,
+        reader: &Reader,
+        [from, to]: [&str; 2],
+        is_untrusted: bool,
+        limit: u32,
+    ) -> Result<Vec<Record>> {
+        let select = reader.select(readable!(
+            "SELECT * FROM readable WHERE kind = 'diary' AND day >= $4 AND day <= $5 AND is_live = 1
+               AND CASE trust WHEN 'untrusted' THEN 1 ELSE 0 END = $6 ORDER BY day DESC, id DESC LIMIT $7"
+        ));
+        let select = select.bind(from).bind(to).bind(is_untrusted).bind(i64::from(limit));
+        self.db.read(select).await?.iter().map(record_from).collect()
+    }
+
     /// The facts and names of some accounts, newest first.
     pub async fn profile(&self, reader: &Reader, accounts: &[PersonId]) -> Result<Vec<Record>> {
         let mut records = Vec::new();

@@ -34,7 +34,7 @@ async fn each_setting_is_in_use_or_named_and_the_tasks_come_over() {
     let listed = banto.json(&["tasks", "list"]).await;
     assert_eq!([0, 1].map(|index| listed[index]["usage"]["calls"].as_u64().unwrap()), [5, 6]);
     let old_id = listed[0]["timeline"][0][1].as_str().unwrap().strip_prefix("coding_agent: ").unwrap();
-    assert_has(banto.run(&["tasks", "show", old_id]).await.ok(), &["paused", "314!27, for ken.sato"]);
+    assert_has(banto.run(&["tasks", "show", old_id]).await.ok(), &["paused", "tide-api!58, for mika"]);
     let texts = ["請求書の端数処理を四捨五入に直してください 🙏", "rounds half up. 残作業なし。", "3900000123"];
     assert_has(banto.run(&["export"]).await.ok(), &texts);
 }

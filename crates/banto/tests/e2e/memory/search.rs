@@ -209,3 +209,16 @@ async fn embeddings_have_a_key_of_their_own_and_take_an_address_with_a_route_on_
     let request = site.requests().remove(0);
     assert!(request.starts_with("/v1/embeddings ") && request.contains("Bearer made-up-second-key"), "{request}");
 }
+
+#[tokio::test]
+async fn many_untrusted_entries_do_not_crowd_the_diary_out() {
+    let model = keeper();
+    let banto = banto_on(&model);
+    let entries =
+        ["The boiler was serviced.".into()].into_iter().chain((0..60).map(|number| format!("Caught carp {number}")));
+    let lines = String::from_iter(entries.map(|text: String| format!("{}\n", json!({"text": text}))));
+    banto.run_with_input(&["memory", "add", "--jsonl", "-"], lines).await.ok();
+    banto.sql(&["UPDATE memories SET trust = 'untrusted' WHERE body LIKE 'Caught%'"]);
+    banto.ask("Hi").await.ok();
+    assert!(model.last().recalled().contains("boiler") && !model.last().recalled().contains("carp"));
+}

@@ -45,8 +45,9 @@ async fn compose_files_are_valid_and_give_banto_settings_that_it_takes() {
     let alone = &compose(&["compose.yaml", "compose.sandbox.yaml"], |env| env).unwrap()["services"]["banto"];
     assert_eq!((&alone["user"], &alone["ports"][0]["host_ip"]), (&json!("1000:1000"), &json!("127.0.0.1")));
     assert!(!settings_of(alone).await.contains("postgresql://"));
-    let moved = compose(&["compose.yaml"], |env| env + "PORT=8080\nBIND_ADDRESS=192.0.2.1\n").unwrap();
-    assert_eq!(moved["services"]["banto"]["ports"][0]["host_ip"], "192.0.2.1");
+    let open = compose(&["compose.yaml"], |env| env + "BIND_ADDRESS=0.0.0.0\n").unwrap();
+    assert_eq!(open["services"]["banto"]["ports"][0]["host_ip"], "0.0.0.0");
+    let moved = compose(&["compose.yaml"], |env| env + "PORT=8080\n").unwrap();
     assert_has(&settings_of(&moved["services"]["banto"]).await, &["http://127.0.0.1:8080"]);
     let dev = compose(&["compose.yaml", "compose.dev.yaml"], |env| env).unwrap();
     assert_eq!(dev["services"]["banto"]["build"]["target"], "dev");
