@@ -68,7 +68,7 @@ fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
         let path = word.trim_end_matches(['.', ',', ')']);
         kept += before;
         if path.contains('.')
-            && kept.matches('`').count() % 2 == 0
+            && kept.matches('`').count().is_multiple_of(2)
             && !kept.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         {
             commands.extend(command(&format!("{MEDIA}{path}")));

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use banto_core::lock;
-use banto_core::{Halt, Notice, Run, RunId, notice};
+use banto_core::{Halt, Notice, Run, RunId, lock, notice};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;

@@ -1,8 +1,9 @@
 //! Reads a call's arguments, leniently where the meaning is plain: `"5"` is a number, and common other names work.
 
+use serde_json::{Map, Value, json};
+
 use crate::ToolSpec;
 use crate::settings::Value as Parse;
-use serde_json::{Map, Value, json};
 
 pub struct Args<'a>(pub &'a Map<String, Value>);
 

@@ -1,13 +1,13 @@
 //! What `banto doctor` finds of the forges and the sandbox.
 
 use banto_core::Finding;
+use banto_sandbox::Backend;
 
 use crate::Tasks;
 use crate::config::{Product, Watched};
 use crate::forges::Result;
 use crate::site::Site;
 use crate::workshop::Workshop;
-use banto_sandbox::Backend;
 
 impl Site {
     async fn check(&self) -> Result<Vec<Finding>> {

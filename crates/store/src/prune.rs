@@ -1,9 +1,9 @@
 //! Deletes what has outlived its retention. Times are Unix milliseconds.
 
+use banto_core::RunId;
+
 use crate::sql::{Durability, query};
 use crate::{PastRun, Result, Store};
-
-use banto_core::RunId;
 
 /// In one transaction, so that no other work waits for long.
 const RUNS_AT_ONCE: i64 = 200;

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::{Call, Concern, Effect, Tool, ToolOutput, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use crate::fence::{Content, Fence};
 use crate::overflow::{PAGE_BYTES, remove_old};
 use crate::{Workspace, blocking, read};
-use banto_core::arguments::{Args, spec};
 
 pub(crate) struct Editor(pub Workspace);
 

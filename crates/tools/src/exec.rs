@@ -3,6 +3,7 @@
 use std::fs;
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::settings::Seconds;
 use banto_core::{Call, Concern, Effect, Tool, ToolOutput, ToolSpec, Unconfined};
 use banto_sandbox::{Backend, Confinement, Ended, Finished, Job, MAX_OUTPUT_BYTES, Sandbox};
@@ -10,7 +11,6 @@ use serde_json::{Map, Value, json};
 
 use crate::planted::Watch;
 use crate::{Workspace, blocking, overflow};
-use banto_core::arguments::{Args, spec};
 
 /// Linux takes no longer argument than 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100_000;

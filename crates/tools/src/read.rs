@@ -1,13 +1,13 @@
 //! `read`: a text file, an image or a folder in the workspace.
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::{Call, Effect, Image, Tool, ToolOutput, ToolSpec, text};
 use serde_json::{Map, Value, json};
 
 use crate::fence::Content;
 use crate::overflow::{is_untrusted_output, page};
 use crate::{Workspace, blocking};
-use banto_core::arguments::{Args, spec};
 
 pub(crate) struct Read(pub Workspace);
 

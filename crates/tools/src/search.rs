@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::text::preview;
 use banto_core::{Call, Effect, Tool, ToolOutput, ToolSpec};
 use globset::GlobBuilder;
@@ -12,7 +13,6 @@ use serde_json::{Map, Value, json};
 use crate::fence::{Content, Fence};
 use crate::overflow::{PAGE_BYTES, is_untrusted_output};
 use crate::{Workspace, blocking, read};
-use banto_core::arguments::{Args, spec};
 
 const MAX_MATCHES: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(20);

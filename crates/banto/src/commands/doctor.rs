@@ -7,13 +7,11 @@ use banto_runtime::Scope;
 use banto_sandbox::{Confinement, Sandbox};
 
 use crate::app::App;
-use crate::built_in;
 use crate::config::Config;
 use crate::engines::{ModelCheck, ModelChoice};
 use crate::fault::Fault;
-use crate::services;
-use crate::storage;
 use crate::terminal::{self, Mode, Terminal};
+use crate::{built_in, services, storage};
 
 const LOW_DISK_BYTES: u64 = 100 << 20;
 

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use banto_core::Lang;
-use banto_core::Status as RunStatus;
 use banto_core::text::preview;
+use banto_core::{Lang, Status as RunStatus};
 use banto_forge::{Status, Task, TaskView, Tasks};
 use banto_runtime::Scope;
 use banto_store::{Store, TaskFilter, Wish};

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
+use banto_core::text::clip_middle;
 use banto_core::{notice, now_ms};
 
 use super::{Next, Outcomes, Trouble, Work};
 use crate::checkout::GitError;
-use crate::forges::{self, Check, Spot};
-use crate::forges::{CheckState, unless};
+use crate::forges::{self, Check, CheckState, Spot, unless};
 use crate::markup::without_escapes;
 use crate::site::Site;
 use crate::task::{Ci, Ending, Errand, Phase, Proof};
 use crate::texts;
-use banto_core::text::clip_middle;
 
 const MAX_PUSHES: u64 = 5;
 const LOG_CHARS: usize = 8000;

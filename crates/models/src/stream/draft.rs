@@ -1,7 +1,6 @@
 //! A reply as it grows. Every wire feeds one of these, so the rules for a finished reply stand once.
 
-use banto_core::text::json_in;
-use banto_core::text::tokens;
+use banto_core::text::{json_in, tokens};
 use banto_core::{Event, Reply, Request, Usage};
 use serde_json::{Map, Value};
 

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::{Call, Effect, Person, Run, Shelf, SkillIndex, SkillName, Tool, ToolOutput, ToolSpec, covers, text};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::Workspace;
 use crate::fence::Content;
-use banto_core::arguments::{Args, spec};
 
 const MAX_SKILL_BYTES: usize = 100_000;
 /// Old homes have one, from before the world had a mode of its own.

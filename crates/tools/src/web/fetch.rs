@@ -1,6 +1,7 @@
 //! `webFetch`: one page, as Markdown.
 
 use async_trait::async_trait;
+use banto_core::arguments::{Args, spec};
 use banto_core::{Call, Concern, Effect, Tool, ToolOutput, ToolSpec};
 use banto_net::Fetcher;
 use serde_json::{Map, Value, json};
@@ -8,7 +9,6 @@ use url::Url;
 
 use super::page;
 use crate::{blocking, overflow};
-use banto_core::arguments::{Args, spec};
 
 const MAX_PAGE_BYTES: usize = 2_000_000;
 
