@@ -24,8 +24,6 @@ const KEPT: [&str; 15] = [
     "CODEX_HOME",
     "GEMINI_CLI_HOME",
 ];
-/// Longer limits mean the same as this, and would overflow a timer.
-const LONGEST_MS: u64 = 365 * 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug)]
 pub struct ClisConfig {
@@ -90,8 +88,7 @@ impl ClisConfig {
     /// `network` has the proxy and CA settings.
     pub fn read(settings: &mut Settings, network: Vec<(String, String)>, zone: Option<&str>) -> Self {
         let mut milliseconds = |name: &str, variable, default| {
-            let Count(count) = settings.get(key(&format!("clis.{name}"), &[variable]), Count(default));
-            Duration::from_millis(count.min(LONGEST_MS))
+            settings.get(key(&format!("clis.{name}"), &[variable]), Count(default)).as_milliseconds()
         };
         let idle_timeout = milliseconds("idle_timeout_ms", "IDLE_TIMEOUT_MS", 1_800_000);
         let silence = milliseconds("timeout_ms", "TIMEOUT_MS", 300_000);
@@ -107,6 +104,11 @@ impl ClisConfig {
             deadline,
             users: settings.list(key("clis.users", &["CLI_USER_IDS"])),
         }
+    }
+
+    /// Whether banto comes with a driver of exactly this name.
+    pub fn has_driver(name: &str) -> bool {
+        Kind::KNOWN.into_iter().filter_map(Kind::facts).any(|facts| facts.name == name)
     }
 
     /// `claude` serves for `claude-code`, and `gemini-cli` for `gemini`.

@@ -16,11 +16,14 @@ pub struct MemoryConfig {
 }
 
 impl MemoryConfig {
+    pub const DEFAULT_PROMPT_TOKENS: u64 = 3000;
+
     pub fn read(settings: &mut Settings) -> Self {
         let days = key("memory.maintenance.recent_diary_days", &["MEMORY_MAINTENANCE_RECENT_DIARY_DAYS"]);
         let delay = key("memory.evaluator.delay", &["POST_RESPONSE_DELAY"]);
         Self {
-            prompt_tokens: settings.get(key("memory.prompt_tokens", &["MEMORY_PROMPT_TOKENS"]), 3000),
+            prompt_tokens: settings
+                .get(key("memory.prompt_tokens", &["MEMORY_PROMPT_TOKENS"]), Self::DEFAULT_PROMPT_TOKENS),
             is_public: settings.get(key("memory.public", &["MEMORY_PUBLIC"]), false),
             evaluates: settings.get(key("memory.evaluator.enabled", &["POST_RESPONSE_ENABLED"]), true),
             evaluate_after: settings.get(delay, Seconds(Duration::from_secs(10))).0,

@@ -1,16 +1,11 @@
 //! `LOCAL_LLM_*`: one server, Ollama or an OpenAI-compatible one, with settings of its own.
 
-use std::time::Duration;
-
 use banto_core::Secret;
 use banto_core::settings::{Count, Settings, key};
 use banto_net::BaseUrl;
 
 use crate::config::Tuning;
 use crate::{ModelName, ModelSpec, Provider};
-
-/// A year, which a timer can hold.
-const LONGEST_MS: u64 = 365 * 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug)]
 pub struct LocalLlm {
@@ -27,8 +22,7 @@ impl LocalLlm {
         // Asking for thinking is an error with a model that has none, so only turning it off is sent.
         let thinking = Some(settings.get(own("thinking"), true)).filter(|is_on| !is_on);
         let max_tokens = Some(settings.get(own("max_tokens"), Count(8192)).0);
-        let silence = settings.optional(own("timeout_ms").or_variable("TIMEOUT_MS"));
-        let silence = silence.map(|Count(count)| Duration::from_millis(count.min(LONGEST_MS)));
+        let silence = settings.optional(own("timeout_ms").or_variable("TIMEOUT_MS")).map(Count::as_milliseconds);
         let (first_byte_timeout, idle_timeout) =
             (shared.first_byte_timeout.or(silence), shared.idle_timeout.or(silence));
         Self {

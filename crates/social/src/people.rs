@@ -5,12 +5,25 @@ use banto_core::text::{clip_middle, plain_name, preview};
 use banto_core::{
     Audience, ConversationId, Engine, Halt, Host, Input, Lane, NewRun, Outcome, Person, Role, Run, RunKind,
 };
+use banto_store::StoreError;
 
 use crate::provider::Post;
 use crate::round::Round;
 use crate::turn::POST_TOKENS;
+use crate::{Account, Social};
 
 const PROFILE_CHARS: usize = 400;
+
+impl Social {
+    /// Makes the author a person. False if the post names none.
+    pub(crate) async fn meet_author(&self, account: &Account, post: &Post) -> Result<bool, StoreError> {
+        if post.author_id.is_empty() {
+            return Ok(false);
+        }
+        self.parts.store.introduce(&account.person(&post.author_id), &plain_name(&post.author_name)).await?;
+        Ok(true)
+    }
+}
 
 impl Round<'_> {
     /// The network is like one server with only open channels, and a private conversation like a closed channel there.
@@ -37,11 +50,10 @@ impl Round<'_> {
 
     /// Makes the author a person, and their post something that they have said to banto.
     pub async fn hear(&self, notification: &str, post: &Post) -> Result<(), Halt> {
-        if post.author_id.is_empty() {
+        if !self.social.meet_author(self.account, post).await? {
             return Ok(());
         }
         let (parts, author) = (&self.social.parts, self.author_of(post));
-        parts.store.introduce(&author.id, &plain_name(&post.author_name)).await?;
         let input = Input::text(parts.redactor.redact(clip_middle(&post.text, POST_TOKENS)));
         let heard = NewRun {
             kind: RunKind::heard(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use banto_core::arguments::{Args, spec};
 use banto_core::json::{items, without_blanks};
-use banto_core::text::{clip_middle, first_word, plain_name};
+use banto_core::text::{clip_middle, first_word};
 use banto_core::{Audience, Call, Concern, Effect, Tool, ToolOutput, ToolSpec, lock};
 use banto_store::{Deed, DeedRow};
 use serde_json::{Map, Value, json};
@@ -308,9 +308,8 @@ impl SocialTool {
 
     /// So that an admin can look them up and link them. The post is shown even if this fails.
     async fn meet_author(&self, post: &Post) {
-        if !post.author_id.is_empty() && !self.is_rehearsal() {
-            let (author, name) = (self.account.person(&post.author_id), plain_name(&post.author_name));
-            let _ = self.social.parts.store.introduce(&author, &name).await;
+        if !self.is_rehearsal() {
+            let _ = self.social.meet_author(&self.account, post).await;
         }
     }
 

@@ -72,6 +72,13 @@ fn plain_digits(text: &str) -> String {
 #[derive(Clone, Copy, Debug)]
 pub struct Count(pub u64);
 
+impl Count {
+    /// At most a year. A longer limit means the same, and would overflow a timer.
+    pub fn as_milliseconds(self) -> Duration {
+        Duration::from_millis(self.0).min(Duration::from_hours(365 * 24))
+    }
+}
+
 impl Value for Count {
     fn parse(text: &str) -> Result<Self, String> {
         let count = u64::parse(text).ok().filter(|count| *count > 0);

@@ -28,7 +28,7 @@ const SECRETS: [(&str, &str); 10] = [
 const PLACEHOLDERS: [&str; 3] = ["OPENAI_API_KEY", "your-secret-api-key-here", "default-api-key"];
 /// What the user-config service's own file adds.
 const SERVICE_SECTIONS: [&str; 4] = ["active_directory", "password_auth", "api_server", "system_prompt"];
-const SERVERS: [&str; 11] = [
+const SERVERS: [&str; 9] = [
     "database",
     "DATABASE_URL",
     "DATABASE_HOST",
@@ -38,9 +38,8 @@ const SERVERS: [&str; 11] = [
     "DATABASE_PASSWORD",
     "use_rabbitmq",
     "USE_RABBITMQ",
-    "user_config_api.enabled",
-    "USE_USER_CONFIG_API",
 ];
+const SERVICE_SWITCHES: [&str; 2] = ["user_config_api.enabled", "USE_USER_CONFIG_API"];
 const DIFFERENCES: [&str; 4] = [
     "banto takes the labelled issues that are assigned to the bot. To take others, list GITHUB_REPOSITORIES or GITHUB_ORGANIZATIONS, or GitLab's.",
     "Only people with write access give it orders. It runs the checks itself, and a task that fails gets a label of its own.",
@@ -83,8 +82,11 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
     users::read(folder, &mut haul);
     tasks::read(folder, &mut haul);
 
+    let mut servers = haul.settings.put_aside(&SERVERS);
     // The service stays in use only if its users could not be found.
-    let servers = haul.settings.put_aside(&SERVERS[..if haul.users.is_empty() { 9 } else { 11 }]);
+    if !haul.users.is_empty() {
+        servers.extend(haul.settings.put_aside(&SERVICE_SWITCHES));
+    }
     if !servers.is_empty() {
         haul.report.differs(format!(
             "banto needs no other server, and keeps all this in its own database. These are kept as comments: {}. For several workers, run `banto db migrate-to URL`.",

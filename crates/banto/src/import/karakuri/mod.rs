@@ -6,7 +6,7 @@ mod social;
 use std::path::Path;
 
 use banto_core::{PersonId, Place};
-use banto_memory::CORE_SHARE;
+use banto_memory::{CORE_SHARE, MemoryConfig};
 use banto_store::Kind;
 use banto_store::files::CORE_MEMORY;
 
@@ -24,7 +24,7 @@ const AS_IT_WAS: [(&str, &str); 6] = [
     ("MEMORY_PUBLIC", "true"),
 ];
 /// Of the default `MEMORY_PROMPT_TOKENS`, core memory is sure to get this many.
-const CORE_TOKENS: u64 = 3000 * CORE_SHARE / 100;
+const CORE_TOKENS: u64 = MemoryConfig::DEFAULT_PROMPT_TOKENS * CORE_SHARE / 100;
 const DIFFERENCES: [&str; 8] = [
     "A job writes to the diary only if it calls `remember`. Maintenance tidies core memory by the paragraph, and leaves alone one that you edit.",
     "Notifications are answered in each provider's own rounds. A cron job can post and read posts, but cannot list notifications.",

@@ -114,7 +114,7 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
     let Some((session, cli)) = live else { return };
     let usual = haul.settings.get("AGENT_BACKEND").unwrap_or_default().to_owned();
     let cli = cli.unwrap_or(usual.clone());
-    if !["claude-code", "codex", "gemini"].contains(&cli.as_str()) {
+    if !banto_clis::ClisConfig::has_driver(&cli) {
         return haul.report.skipped.extend((cli != usual).then(|| {
             format!("The session in {conversation}, because banto does not drive {cli}. Its history is here.")
         }));
