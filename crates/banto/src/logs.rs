@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use banto_core::settings::{Settings, Value, key};
-use banto_core::{Redactor, lock};
+use banto_core::{Redactor, Secret, lock};
 use banto_store::files::private_file;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -55,7 +55,8 @@ pub struct Logging(Arc<Sink>);
 
 pub fn start(config: &Config, also_to_stderr: bool) -> Logging {
     let files = Mutex::new(DailyFiles { folder: config.home.logs(), today: None, compressing: None });
-    let sink = Arc::new(Sink { files, zone: config.zone.clone(), redactor: config.redactor.clone(), also_to_stderr });
+    let redactor = Mutex::new(config.redactor.clone());
+    let sink = Arc::new(Sink { files, zone: config.zone.clone(), redactor, also_to_stderr });
     // Other crates' debug lines can hold whole requests.
     let filter = Targets::new().with_default(Level::ERROR).with_target("banto", config.logs.level);
     let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(sink.clone());
@@ -69,6 +70,14 @@ pub fn start(config: &Config, also_to_stderr: bool) -> Logging {
     Logging(sink)
 }
 
+impl Logging {
+    /// For a secret that is made after the settings were read.
+    pub fn hide(&self, secret: &Secret) {
+        let mut redactor = lock(&self.0.redactor);
+        *redactor = redactor.with(secret);
+    }
+}
+
 impl Drop for Logging {
     fn drop(&mut self) {
         let compressing = lock(&self.0.files).compressing.take();
@@ -79,7 +88,7 @@ impl Drop for Logging {
 struct Sink {
     files: Mutex<DailyFiles>,
     zone: TimeZone,
-    redactor: Redactor,
+    redactor: Mutex<Redactor>,
     also_to_stderr: bool,
 }
 
@@ -87,7 +96,9 @@ struct Sink {
 impl Write for &Sink {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let now = Timestamp::now().to_zoned_datetime(self.zone.clone());
-        let text = self.redactor.redact(String::from_utf8_lossy(event).trim_end().replace(char::is_control, " "));
+        // A copy, since a panic is logged too and must not find the lock held.
+        let redactor = lock(&self.redactor).clone();
+        let text = redactor.redact(String::from_utf8_lossy(event).trim_end().replace(char::is_control, " "));
         let line = format!("{} {text}\n", now.strftime("%FT%T%.3f%:z"));
         if self.also_to_stderr {
             let _ = io::stderr().write_all(line.as_bytes());

@@ -65,11 +65,11 @@ async fn run_with(config: Config, command: Configured) -> Result<(), Fault> {
     for warning in &config.warnings {
         terminal::warn(&format!("warning: {}", config.redactor.redact(warning)));
     }
-    let _logging = crate::logs::start(&config, matches!(command, Configured::Serve(_)) && config.logs.stderr);
+    let logging = crate::logs::start(&config, matches!(command, Configured::Serve(_)) && config.logs.stderr);
     match command {
         Configured::Chat(chat) => chat::run(config, chat).await,
         Configured::Ask(ask) => ask::run(&config, ask).await,
-        Configured::Serve(_) => serve::run(config).await,
+        Configured::Serve(_) => serve::run(config, &logging).await,
         Configured::Init(init) => init::run(&config, &init).await,
         Configured::Download { name } => download::run(&config, name).await,
         Configured::Import(import) => crate::import::run(&config, &import).await,

@@ -20,10 +20,11 @@ use crate::app::App;
 use crate::config::{Config, Role};
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
+use crate::logs::Logging;
 use crate::retention::Pruner;
 use crate::{storage, terminal, vitals};
 
-pub async fn run(mut config: Config) -> Result<(), Fault> {
+pub async fn run(mut config: Config, logging: &Logging) -> Result<(), Fault> {
     let (program, role) = (crate::app::program(), config.daemon.role);
     // Before signals are caught, so that one ends a question or a download.
     let models = match role.consumes() {
@@ -53,7 +54,7 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
             config.web.address
         ))
     })?;
-    let token = token(&mut config)?;
+    let token = token(&mut config, logging)?;
 
     let (address, model) = (listener.local_addr()?, models.to_string());
     let app = tokio::select! {
@@ -101,13 +102,14 @@ pub async fn run(mut config: Config) -> Result<(), Fault> {
 }
 
 /// Makes one if none is set.
-fn token(config: &mut Config) -> Result<Secret, Fault> {
+fn token(config: &mut Config, logging: &Logging) -> Result<Secret, Fault> {
     if let Some(token) = &config.web.token {
         return Ok(token.clone());
     }
     let (token, path) = (config.home.generate_token()?, config.home.token_file().display().to_string());
     terminal::note(&config.say(&notice!("Made an API token: see {path}.", "API トークンを作成しました: {path}")));
     config.redactor = config.redactor.with(&token);
+    logging.hide(&token);
     Ok(token)
 }
 

@@ -35,12 +35,16 @@ async fn a_token_is_generated_once_and_kept_private() {
     for _ in 0..2 {
         let daemon = banto.serve().await;
         let token = banto.read("api-token").trim().to_owned();
-        let request = daemon.request("POST", "/api/v1/conversations/c/messages?wait=true").bearer_auth(&token);
+        // The log names each run's conversation.
+        let path = format!("/api/v1/conversations/{token}/messages?wait=true");
+        let request = daemon.request("POST", &path).bearer_auth(&token);
         let reply = request.json(&json!({"text": token})).send().await.unwrap().text().await.unwrap();
         assert_has(&reply, &["re: [hidden]"]);
+        daemon.stop().await;
         tokens.push(token);
     }
     assert!(tokens[0] == tokens[1] && tokens[0].len() == 64 && !banto.logs().contains(&tokens[0]));
+    assert_eq!(banto.logs().matches("conversation=[hidden]").count(), 2);
     for name in ["", "api-token", "banto.db"] {
         assert_eq!(banto.path(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }
