@@ -40,12 +40,18 @@ impl Bot {
     }
 
     pub async fn on(chat: FakeChat, settings: &[(&str, &str)]) -> Self {
+        Self::after(async |_| {}, chat, settings).await
+    }
+
+    /// The daemon starts once `prepare` is done.
+    pub async fn after(prepare: impl AsyncFnOnce(&Banto), chat: FakeChat, settings: &[(&str, &str)]) -> Self {
         let gate = Gate::closed();
         let held = gate.clone();
         let model = FakeModel::start(move |seen| obey(seen, &held));
         // Each message in a channel would be a conversation of its own, and a slow machine must not cause pings.
         let banto = banto_on(&model).in_chat(&chat).env("SLACK_REPLY_IN_THREAD", "false").env("PING_AFTER", "off");
         let banto = settings.iter().fold(banto, |banto, (name, value)| banto.env(name, value));
+        prepare(&banto).await;
         Self { daemon: banto.serve().await.ready().await, banto, model, gate, chat }
     }
 

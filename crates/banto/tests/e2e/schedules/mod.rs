@@ -46,11 +46,9 @@ async fn bot(kind: Kind, settings: &[(&str, &str)]) -> Bot {
     let values =
         settings.iter().map(|(_, value)| value.replace("#news", &chat.news()).replace("#general", &chat.general()));
     let values = Vec::from_iter(values);
-    let bot =
-        Bot::on(chat, &Vec::from_iter(settings.iter().zip(&values).map(|((name, _), value)| (*name, value.as_str()))))
-            .await;
-    set_clock(&bot.banto, START).await;
-    bot
+    let settings = Vec::from_iter(settings.iter().zip(&values).map(|((name, _), value)| (*name, value.as_str())));
+    // A scheduler that has read the real clock would take the years until the start for missed times.
+    Bot::after(async |banto| set_clock(banto, START).await, chat, &settings).await
 }
 
 async fn add(banto: &Banto, name: &str, arguments: &[&str]) {
