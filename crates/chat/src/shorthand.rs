@@ -58,14 +58,12 @@ pub(crate) fn read(text: &str) -> (String, Vec<Line>) {
     (rest.trim().into(), commands)
 }
 
-/// Within a line, the path ends at a space or a Japanese stop. A marker in backticks, or with no file's name after it, is only talked about.
+/// A marker in backticks, or with no file's name after it, is only talked about.
 fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
     let mut kept = String::new();
     while let Some((before, after)) = line.split_once(MEDIA) {
         let start = after.strip_prefix(' ').filter(|rest| rest.starts_with('/')).unwrap_or(after);
-        let (word, _) =
-            start.split_at(start.find(|c: char| c.is_whitespace() || "。、）」*".contains(c)).unwrap_or(start.len()));
-        let path = word.trim_end_matches(['.', ',', ')']);
+        let path = leading_path(start);
         kept += before;
         if path.contains('.')
             && kept.matches('`').count().is_multiple_of(2)
@@ -79,6 +77,17 @@ fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
         }
     }
     kept + line
+}
+
+/// It ends at a space or a full stop. A comma or a bracket can be part of a name, so it ends one only after the extension.
+fn leading_path(text: &str) -> &str {
+    const MARKS: [char; 5] = ['、', '）', '」', ',', ')'];
+    let word = text.split(|c: char| c.is_whitespace() || "。*".contains(c)).next().unwrap_or_default();
+    let is_extension =
+        |end: &str| end.chars().all(|c| c.is_ascii_alphanumeric()) && end.chars().any(|c| c.is_ascii_alphabetic());
+    let mut starts = word.match_indices(MARKS).map(|(at, _)| word.split_at(at).0);
+    let named = starts.find(|start| start.rsplit_once('.').is_some_and(|(_, end)| is_extension(end)));
+    named.unwrap_or(word.trim_end_matches(|c| c == '.' || MARKS.contains(&c)))
 }
 
 fn after_prefix(line: &str) -> Option<&str> {
@@ -140,6 +149,18 @@ mod tests {
             Vec::from_iter(lines.iter().map(|line| &line.arguments["path"])),
             ["/w/a.png", "/b.pdf", "c.gif", "d.txt"]
         );
+    }
+
+    #[test]
+    fn a_name_keeps_its_own_brackets_and_commas() {
+        for name in
+            ["報告書（最終）.pdf", "/h/.banto/「案」、v2.txt", "表（v1.2）.7z", "copy(1).tar.gz", "/h/.banto/Makefile"]
+        {
+            for (open, close) in [("", ""), ("（", "）"), ("「", "」。次"), ("(", ")."), ("", "、")] {
+                let (rest, lines) = read(&format!("どうぞ{open}MEDIA:{name}{close}"));
+                assert_eq!((rest, &lines[0].arguments["path"]), (format!("どうぞ{open}{close}"), &json!(name)));
+            }
+        }
     }
 
     #[test]
