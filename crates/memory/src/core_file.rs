@@ -58,16 +58,28 @@ impl Memory {
     }
 }
 
-/// The paragraphs that mean the same wherever they stand. One under a heading of its section does not, but the whole section does.
+/// The paragraphs that mean the same wherever they stand: those before any section, and those that are a whole outermost one.
 fn self_contained(text: &str) -> Vec<&str> {
-    let is_heading = |line: &str| line.starts_with('#');
-    let has_sections = text.trim_start().lines().skip(1).any(is_heading);
     let paragraphs = Vec::from_iter(text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty()));
+    let has_title = heading_level(text.trim_start()) == Some(1)
+        && text.lines().filter(|line| heading_level(line) == Some(1)).count() == 1;
+    let (mut outermost, mut goes_on) = (None, Vec::new());
+    for paragraph in &paragraphs {
+        goes_on.push(outermost.is_some_and(|open| heading_level(paragraph).is_none_or(|level| level > open)));
+        let levels = paragraph.lines().filter_map(heading_level).filter(|level| !has_title || *level > 1);
+        outermost = levels.chain(outermost).min();
+    }
     let stands_alone = |(index, paragraph): &(usize, &&str)| {
-        let is_whole_section = is_heading(paragraph) && paragraphs.get(index + 1).is_none_or(|next| is_heading(next));
-        (!has_sections || is_whole_section) && !paragraph.lines().all(is_heading)
+        let has_text = paragraph.lines().any(|line| heading_level(line).is_none());
+        has_text && !goes_on.iter().skip(*index).take(2).any(|goes_on| *goes_on)
     };
     paragraphs.iter().enumerate().filter(stands_alone).map(|(_, paragraph)| *paragraph).collect()
+}
+
+/// `#general` is a channel, and no heading.
+fn heading_level(line: &str) -> Option<usize> {
+    let rest = line.trim_start_matches('#');
+    Some(line.len() - rest.len()).filter(|level| *level > 0 && rest.starts_with(char::is_whitespace))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -141,5 +153,15 @@ mod tests {
         assert_eq!(self_contained("# Shop\n\nOpens at 9.\n\nTea is free."), ["Opens at 9.", "Tea is free."]);
         let people = "## Ann\n\nBorn in May\n\n## Bob\nBorn in June\n\n## Cy\nTall\n\nBorn in July";
         assert_eq!(self_contained(people), ["## Bob\nBorn in June"]);
+        let nested = "## Ann\nTall\n\n### Birthday\nMay\n\n## Bob\n\n### Birthday\nJune";
+        assert_eq!(self_contained(nested), [""; 0]);
+        assert_eq!(self_contained("# Ann\n\nBorn in May\n\n# Bob\n\nBorn in June"), [""; 0]);
+    }
+
+    #[test]
+    fn a_paragraph_that_is_under_no_heading_stands_alone() {
+        let notes = ["Opens at 9.", "#general is for orders.", "Tea is free.", "## Staff\nAnn"];
+        assert_eq!(self_contained(&notes.join("\n\n")), notes);
+        assert_eq!(self_contained(&format!("# Shop\n\n{}", notes.join("\n\n"))), notes);
     }
 }
