@@ -193,7 +193,7 @@ impl Evaluator {
         let reader = store.reader(&turn.person, audience).await?;
         let mut known = store.profile(&reader, &reader.accounts).await?;
         known.extend(store.records(&reader, Kind::Core, ALL_DAYS, 50).await?);
-        known.extend(store.diary(&reader, [&day, &day], false, 10).await?);
+        known.extend(store.diary(&reader, [&day, &day], true, 10).await?);
         known.retain(|record| {
             reader.trusts(record) && self.memory.is_unedited(record) && tokens(&record.text) < room / 4
         });

@@ -80,9 +80,9 @@ impl Memory {
         profile.sort_by_key(|record| record.kind != Kind::Name);
         reminder.add("user-profile", profile, PROFILE_SHARE);
         let (first_day, today) = (self.days_ago(DIARY_DAYS - 1), self.today().to_string());
-        let mut diary = store.diary(&reader, [&first_day, &today], false, MAX_RECORDS).await?;
+        let mut diary = store.diary(&reader, [&first_day, &today], true, MAX_RECORDS).await?;
         if *takes_untrusted {
-            diary.extend(store.diary(&reader, [&first_day, &today], true, MAX_RECORDS).await?);
+            diary = by_turns(diary, store.diary(&reader, [&first_day, &today], false, MAX_RECORDS).await?);
         }
         reminder.add("diary", diary, DIARY_SHARE);
 
@@ -154,6 +154,13 @@ impl Reminder<'_> {
             private: self.has_private,
         }
     }
+}
+
+/// So that the start of each list comes before the end of the other.
+fn by_turns(first: Vec<Record>, second: Vec<Record>) -> Vec<Record> {
+    let mut ranked = Vec::from_iter(first.into_iter().enumerate().chain(second.into_iter().enumerate()));
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, record)| record).collect()
 }
 
 fn best_of(hits: Vec<Hit>) -> Vec<Record> {

@@ -104,13 +104,17 @@ impl Reader {
         Self { accounts: Vec::new(), asker: None, audiences: vec![audience.into()], reach: Reach::Audiences }
     }
 
-    /// An account that is linked to an admin's has not got their role, so its words are not the admin's.
     pub fn trusts(&self, record: &Record) -> bool {
-        let is_own = |asker: &Person| match asker.role {
-            Role::Admin | Role::System => asker.id == record.person,
-            Role::Member | Role::Guest => self.accounts.contains(&record.person),
-        };
-        record.trust == Trust::Trusted || (record.trust == Trust::Own && self.asker.as_ref().is_some_and(is_own))
+        record.trust == Trust::Trusted || (record.trust == Trust::Own && self.own_accounts().contains(&record.person))
+    }
+
+    /// An account that is linked to an admin's has not got their role, so its words are not the admin's.
+    fn own_accounts(&self) -> &[PersonId] {
+        match &self.asker {
+            Some(Person { id, role: Role::Admin | Role::System }) => std::slice::from_ref(id),
+            Some(Person { role: Role::Member | Role::Guest, .. }) => &self.accounts,
+            None => &[],
+        }
     }
 
     /// Whether the asker's word alone may remove it.
@@ -185,19 +189,21 @@ impl Store {
         self.db.read(select).await?.iter().map(record_from).collect()
     }
 
-    /// The same for the diary, either from outside text or not, so that neither sort can crowd the other out.
+    /// The same for the diary, either what the reader trusts or the rest, so that neither sort can crowd the other out.
     pub async fn diary(
         &self,
         reader: &Reader,
         [from, to]: [&str; 2],
-        is_untrusted: bool,
+        is_trusted: bool,
         limit: u32,
     ) -> Result<Vec<Record>> {
         let select = reader.select(readable!(
             "SELECT * FROM readable WHERE kind = 'diary' AND day >= $4 AND day <= $5 AND is_live = 1
-               AND CASE trust WHEN 'untrusted' THEN 1 ELSE 0 END = $6 ORDER BY day DESC, id DESC LIMIT $7"
+               AND CASE WHEN trust = 'trusted' OR trust = 'own' AND REPLACE($6, '<' || person || '>', '') <> $6 THEN 1 ELSE 0 END = $7
+             ORDER BY day DESC, id DESC LIMIT $8"
         ));
-        let select = select.bind(from).bind(to).bind(is_untrusted).bind(i64::from(limit));
+        let own = list(reader.own_accounts().iter().map(PersonId::as_str));
+        let select = select.bind(from).bind(to).bind(own).bind(is_trusted).bind(i64::from(limit));
         self.db.read(select).await?.iter().map(record_from).collect()
     }
 

@@ -211,14 +211,29 @@ async fn embeddings_have_a_key_of_their_own_and_take_an_address_with_a_route_on_
 }
 
 #[tokio::test]
-async fn many_untrusted_entries_do_not_crowd_the_diary_out() {
+async fn neither_sort_of_diary_entry_crowds_the_other_out() {
     let model = keeper();
-    let banto = banto_on(&model);
-    let entries =
-        ["The boiler was serviced.".into()].into_iter().chain((0..60).map(|number| format!("Caught carp {number}")));
-    let lines = String::from_iter(entries.map(|text: String| format!("{}\n", json!({"text": text}))));
-    banto.run_with_input(&["memory", "add", "--jsonl", "-"], lines).await.ok();
-    banto.sql(&["UPDATE memories SET trust = 'untrusted' WHERE body LIKE 'Caught%'"]);
-    banto.ask("Hi").await.ok();
-    assert!(model.last().recalled().contains("boiler") && !model.last().recalled().contains("carp"));
+    let with_diary = async |entries: Vec<String>, trust: &str| {
+        let banto = banto_on(&model);
+        let lines = String::from_iter(entries.iter().map(|text| format!("{}\n", json!({"text": text}))));
+        banto.run_with_input(&["memory", "add", "--jsonl", "-"], lines).await.ok();
+        banto
+            .sql(&[&format!("UPDATE memories SET trust = '{trust}', person = 'discord:12' WHERE body LIKE 'Caught%'")]);
+        banto
+    };
+    let one_and_many = |one: &str, many: &str| {
+        Vec::from_iter([one.into()].into_iter().chain((0..60).map(|number| format!("{many} {number}"))))
+    };
+    for trust in ["untrusted", "own"] {
+        let banto = with_diary(one_and_many("The boiler was serviced.", "Caught carp"), trust).await;
+        banto.ask("Hi").await.ok();
+        assert!(model.last().recalled().contains("boiler") && !model.last().recalled().contains("carp"), "{trust}");
+    }
+
+    // Looking at the entry marks the conversation, which is then reminded of both sorts.
+    let banto = with_diary(one_and_many("Caught a carp.", "Serviced boiler"), "untrusted").await;
+    let daemon = banto.serve().await;
+    daemon.ask("c", r#"call searchMemory {"query":"carp"}"#).await;
+    daemon.ask("c", "Hi").await;
+    assert_has(&last_turn(&model).recalled(), &["Caught a carp.", "Serviced boiler 59"]);
 }
