@@ -60,6 +60,9 @@ async fn a_delivery_is_retried_and_one_that_fails_is_no_success() {
     bot.chat.trouble(bot.chat.posting(), Trouble::Answer(503, Value::Null));
     tick(&bot.banto, "post", "2031-03-03T09:00:00Z").await;
     bot.logged("will be tried again").await;
+    // The wait counts from when it is stored, which is after that line.
+    let waiting = "SELECT id FROM outbox WHERE status = 'pending' AND worker IS NULL AND attempts = 1";
+    until("the retry is stored", async || !bot.banto.sql(&[waiting]).is_empty()).await;
     assert_eq!(history(&bot.banto, "post").await, ["on_time done pending"]);
     set_clock(&bot.banto, "2031-03-03T09:01:00Z").await;
     history_becomes(&bot.banto, "post", &["on_time done delivered"]).await;
