@@ -214,16 +214,22 @@ async fn shutdown_hands_a_run_back_and_the_next_daemon_finishes_its_draft() {
         bot.chat.draft(dm, "Half").await;
         // Not even a platform that never answers can hold the daemon up.
         bot.chat.trouble(bot.chat.posting(), Trouble::Hang);
-        bot.ask(Bob, "hi", "re: hi").await;
+        let general = &bot.chat.general();
+        bot.chat.say(Bob, general, "@banto hi");
+        // On a slow machine, what hangs is a draft and not the answer.
+        until("something is sent", async || !bot.chat.texts(general).is_empty()).await;
         bot.daemon.stop().await;
         assert_eq!(bot.chat.state().sockets[0].closed, Some(1000));
-        assert!(!bot.banto.logs().contains("tried again"), "shutdown waited for the request to time out");
+        let logs = bot.banto.logs();
+        assert!(!logs.contains("tried again"), "shutdown waited for the request to time out: {logs}");
 
         bot.gate.open();
         let bot = Bot { daemon: bot.banto.serve().await.ready().await, ..bot };
         bot.chat.reply(dm, "Half way there.").await;
-        assert_eq!((bot.chat.texts(dm).len(), bot.settle().await.len()), (1, 3));
-        assert_eq!(bot.chat.texts(&bot.chat.general()), ["re: hi"]);
+        bot.chat.reply(general, "re: hi").await;
+        assert_eq!(bot.chat.texts(dm).len(), 1);
+        assert_eq!(bot.settle().await.iter().filter(|asked| *asked == "slow").count(), 2);
+        assert_eq!(bot.chat.texts(general), ["re: hi"]);
     })
     .await;
 }
