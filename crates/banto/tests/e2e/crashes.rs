@@ -1,8 +1,8 @@
 //! Nothing is lost or doubled when a process dies.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use banto_testkit::{Answer, FakeModel, Gate, TOKEN, Turn, Wire, assert_has, until};
@@ -28,6 +28,11 @@ async fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
 
     // The file changes with every request, so a call that ran twice would show the model two different results.
     let (file, requests) = (banto.path("workspace/counter"), Arc::new(AtomicU64::new(0)));
+    let answered = Arc::new(Mutex::new(HashSet::new()));
+    let is_all_answered = {
+        let answered = answered.clone();
+        move || answered.lock().unwrap().len() == CONVERSATIONS * MESSAGES
+    };
     let model = FakeModel::start(move |seen| {
         let count = requests.fetch_add(1, Ordering::Relaxed);
         std::fs::write(file.with_extension("new"), count.to_string()).unwrap();
@@ -35,7 +40,10 @@ async fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
         let answer = match seen.results().len() {
             0 => Answer::read("counter").and_call("read", json!({"path": "./counter"})),
             2 => Answer::read("counter"),
-            _ => Answer::text(format!("re: {}", seen.said())),
+            _ => {
+                answered.lock().unwrap().insert(seen.said().to_owned());
+                Answer::text(format!("re: {}", seen.said()))
+            }
         };
         answer.after(Duration::from_millis(fastrand::Rng::with_seed(seed + count).u64(0..20)))
     });
@@ -44,15 +52,7 @@ async fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
     // Each sender repeats a message until it is acknowledged, as a careful client does.
     let mut acknowledged: Vec<Vec<String>> = vec![Vec::new(); CONVERSATIONS];
     let mut kills = 0;
-    let answered = || {
-        model
-            .seen()
-            .iter()
-            .filter(|seen| seen.results().len() == 3)
-            .map(|seen| seen.said().to_owned())
-            .collect::<HashSet<_>>()
-    };
-    while answered().len() < CONVERSATIONS * MESSAGES {
+    while !is_all_answered() {
         let daemon = banto.serve().await;
         let senders = join_all(acknowledged.iter_mut().enumerate().map(async |(conversation, runs)| {
             while runs.len() < MESSAGES {
@@ -66,15 +66,15 @@ async fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
             }
         }));
         let killer = async {
-            let (calls, patience) = (model.count() + random.usize(12..30), Duration::from_secs(2));
-            let _ = tokio::time::timeout(patience, model.until_called(calls)).await;
+            // By progress and not by time, since banto gives up on a run that is cut off again and again at one point.
+            let calls = model.count() + random.usize(12..30);
+            until("the work goes on", async || model.count() >= calls || is_all_answered()).await;
             tokio::time::sleep(Duration::from_micros(random.u64(0..20_000))).await;
             daemon.process.signal(Signal::KILL);
         };
         tokio::join!(senders, killer);
         daemon.process.finish().await;
         kills += 1;
-        assert!(kills < 200, "the work does not get done");
     }
     assert!(kills >= 10, "only {kills} kills");
 
