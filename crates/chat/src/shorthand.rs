@@ -79,15 +79,14 @@ fn without_media(mut line: &str, commands: &mut Vec<Line>) -> String {
     kept + line
 }
 
-/// It ends at a space or a full stop. A comma or a bracket can be part of a name, so it ends one only after the extension.
+/// It ends at a space, a Japanese stop, or a bracket that it has not opened itself.
 fn leading_path(text: &str) -> &str {
-    const MARKS: [char; 5] = ['、', '）', '」', ',', ')'];
-    let word = text.split(|c: char| c.is_whitespace() || "。*".contains(c)).next().unwrap_or_default();
-    let is_extension =
-        |end: &str| end.chars().all(|c| c.is_ascii_alphanumeric()) && end.chars().any(|c| c.is_ascii_alphabetic());
-    let mut starts = word.match_indices(MARKS).map(|(at, _)| word.split_at(at).0);
-    let named = starts.find(|start| start.rsplit_once('.').is_some_and(|(_, end)| is_extension(end)));
-    named.unwrap_or(word.trim_end_matches(|c| c == '.' || MARKS.contains(&c)))
+    let mut depth = 0;
+    let is_end = |c: char| {
+        depth += i32::from("(（「".contains(c)) - i32::from(")）」".contains(c));
+        depth < 0 || c.is_whitespace() || "。、*".contains(c)
+    };
+    text.split(is_end).next().unwrap_or_default().trim_end_matches(['.', ','])
 }
 
 fn after_prefix(line: &str) -> Option<&str> {
@@ -152,15 +151,24 @@ mod tests {
     }
 
     #[test]
-    fn a_name_keeps_its_own_brackets_and_commas() {
-        for name in
-            ["報告書（最終）.pdf", "/h/.banto/「案」、v2.txt", "表（v1.2）.7z", "copy(1).tar.gz", "/h/.banto/Makefile"]
-        {
-            for (open, close) in [("", ""), ("（", "）"), ("「", "」。次"), ("(", ")."), ("", "、")] {
+    fn a_name_keeps_its_own_brackets_and_no_others() {
+        let names = [
+            "報告書（最終）.pdf",
+            "/h/.banto/「案」.txt",
+            "notes(Node.js).pdf",
+            "0.5s,1.0s.png",
+            "/h/.banto/Makefile",
+            "a.7z.001",
+        ];
+        for name in names {
+            for (open, close) in [("", ""), ("（", "）をどうぞ"), ("「", "」を送ります"), ("(", ")."), ("", "、次")]
+            {
                 let (rest, lines) = read(&format!("どうぞ{open}MEDIA:{name}{close}"));
                 assert_eq!((rest, &lines[0].arguments["path"]), (format!("どうぞ{open}{close}"), &json!(name)));
             }
         }
+        let talk = "「MEDIA:」の後にa.pngと書きます";
+        assert_eq!(read(talk), (talk.into(), Vec::new()));
     }
 
     #[test]
