@@ -60,26 +60,47 @@ impl Memory {
 
 /// The paragraphs that mean the same wherever they stand: those before any section, and those that are a whole outermost one.
 fn self_contained(text: &str) -> Vec<&str> {
-    let paragraphs = Vec::from_iter(text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty()));
-    let has_title = heading_level(text.trim_start()) == Some(1)
-        && text.lines().filter(|line| heading_level(line) == Some(1)).count() == 1;
+    let paragraphs = paragraphs_of(text);
+    let top_headings = paragraphs.iter().flat_map(|paragraph| &paragraph.headings).filter(|level| **level == 1);
+    let has_title = heading_level(text.trim_start()) == Some(1) && top_headings.count() == 1;
     let (mut outermost, mut goes_on) = (None, Vec::new());
-    for paragraph in &paragraphs {
-        goes_on.push(outermost.is_some_and(|open| heading_level(paragraph).is_none_or(|level| level > open)));
-        let levels = paragraph.lines().filter_map(heading_level).filter(|level| !has_title || *level > 1);
-        outermost = levels.chain(outermost).min();
+    for Paragraph { text, headings, starts_in_code } in &paragraphs {
+        let is_in_section = outermost.is_some_and(|open| heading_level(text).is_none_or(|level| level > open));
+        goes_on.push(is_in_section || *starts_in_code);
+        outermost = headings.iter().copied().filter(|level| !has_title || *level > 1).chain(outermost).min();
     }
-    let stands_alone = |(index, paragraph): &(usize, &&str)| {
-        let has_text = paragraph.lines().any(|line| heading_level(line).is_none());
+    let stands_alone = |(index, paragraph): &(usize, &Paragraph)| {
+        let has_text = paragraph.text.lines().count() > paragraph.headings.len();
         has_text && !goes_on.iter().skip(*index).take(2).any(|goes_on| *goes_on)
     };
-    paragraphs.iter().enumerate().filter(stands_alone).map(|(_, paragraph)| *paragraph).collect()
+    paragraphs.iter().enumerate().filter(stands_alone).map(|(_, paragraph)| paragraph.text).collect()
 }
 
-/// `#general` is a channel, and no heading.
+struct Paragraph<'a> {
+    text: &'a str,
+    /// Their levels. A comment in a code block is none.
+    headings: Vec<usize>,
+    starts_in_code: bool,
+}
+
+fn paragraphs_of(text: &str) -> Vec<Paragraph<'_>> {
+    let (mut paragraphs, mut is_code) = (Vec::new(), false);
+    for text in text.split("\n\n").map(str::trim).filter(|text| !text.is_empty()) {
+        let mut paragraph = Paragraph { text, headings: Vec::new(), starts_in_code: is_code };
+        for line in text.lines() {
+            is_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+            paragraph.headings.extend(heading_level(line).filter(|_| !is_code));
+        }
+        paragraphs.push(paragraph);
+    }
+    paragraphs
+}
+
+/// People leave the space out of `##Ann`, but `#general` is a channel.
 fn heading_level(line: &str) -> Option<usize> {
     let rest = line.trim_start_matches('#');
-    Some(line.len() - rest.len()).filter(|level| *level > 0 && rest.starts_with(char::is_whitespace))
+    let level = line.len() - rest.len();
+    (level > 1 || (level == 1 && rest.starts_with(char::is_whitespace))).then_some(level)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -156,6 +177,14 @@ mod tests {
         let nested = "## Ann\nTall\n\n### Birthday\nMay\n\n## Bob\n\n### Birthday\nJune";
         assert_eq!(self_contained(nested), [""; 0]);
         assert_eq!(self_contained("# Ann\n\nBorn in May\n\n# Bob\n\nBorn in June"), [""; 0]);
+        assert_eq!(self_contained("##田中\n\n5月生まれ\n\n##佐藤\n\n6月生まれ"), [""; 0]);
+    }
+
+    #[test]
+    fn a_code_block_has_no_headings_and_is_not_parted() {
+        let sections = ["## Deploy\n~~~sh\n# build\nmake\n~~~", "## Staff\nAnn"];
+        assert_eq!(self_contained(&sections.join("\n\n")), sections);
+        assert_eq!(self_contained("```\nmake\n\nmake install\n```\n\nTea is free."), ["Tea is free."]);
     }
 
     #[test]
