@@ -75,6 +75,7 @@ async fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
         tokio::join!(senders, killer);
         daemon.process.finish().await;
         kills += 1;
+        assert!(kills < 200, "the work does not get done");
     }
     assert!(kills >= 10, "only {kills} kills");
 

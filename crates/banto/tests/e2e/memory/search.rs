@@ -235,5 +235,5 @@ async fn neither_sort_of_diary_entry_crowds_the_other_out() {
     let daemon = banto.serve().await;
     daemon.ask("c", r#"call searchMemory {"query":"carp"}"#).await;
     daemon.ask("c", "Hi").await;
-    assert_has(&last_turn(&model).recalled(), &["Caught a carp.", "Serviced boiler 59"]);
+    assert_has(last_turn(&model).recalled(), &["Caught a carp.", "Serviced boiler 59"]);
 }
