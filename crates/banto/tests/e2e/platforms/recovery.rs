@@ -218,6 +218,7 @@ async fn shutdown_hands_a_run_back_and_the_next_daemon_finishes_its_draft() {
         bot.chat.say(Bob, general, "@banto hi");
         // On a slow machine, what hangs is a draft and not the answer.
         until("something is sent", async || !bot.chat.texts(general).is_empty()).await;
+        bot.logged("done run=").await;
         bot.daemon.stop().await;
         assert_eq!(bot.chat.state().sockets[0].closed, Some(1000));
         let logs = bot.banto.logs();
@@ -227,8 +228,7 @@ async fn shutdown_hands_a_run_back_and_the_next_daemon_finishes_its_draft() {
         let bot = Bot { daemon: bot.banto.serve().await.ready().await, ..bot };
         bot.chat.reply(dm, "Half way there.").await;
         bot.chat.reply(general, "re: hi").await;
-        assert_eq!(bot.chat.texts(dm).len(), 1);
-        assert_eq!(bot.settle().await.iter().filter(|asked| *asked == "slow").count(), 2);
+        assert_eq!((bot.chat.texts(dm).len(), bot.settle().await.len()), (1, 3));
         assert_eq!(bot.chat.texts(general), ["re: hi"]);
     })
     .await;
