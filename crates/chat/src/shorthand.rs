@@ -1,9 +1,9 @@
 //! Commands that are written as lines of text: `!discord …`, `!schedule …`, `SYSTEM_COMMAND:…` and `MEDIA:…`.
 
+use banto_core::code_block::Fence;
 use banto_core::{Arguments, ToolCall, unique_id};
 use serde_json::{Value, json};
 
-use crate::split::Fence;
 use crate::tools::Action;
 
 const MEDIA: &str = "MEDIA:";

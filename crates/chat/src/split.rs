@@ -1,10 +1,8 @@
 //! Cuts a text into messages. A code block that has to be cut is closed, and opened again in the next message.
 
+use banto_core::code_block::{Fence, MAX_LABEL};
 use unicode_segmentation::UnicodeSegmentation;
 
-/// A longer label is not repeated, and a longer row of marks is not taken for a fence.
-const MAX_LABEL: usize = 20;
-const MAX_MARKS: usize = 12;
 /// Leaves room for a fence at each end, and something between them.
 const LEAST_ROOM: usize = 80;
 
@@ -34,28 +32,8 @@ pub(crate) fn units(text: &str) -> usize {
     text.chars().map(char::len_utf16).sum()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fence<'a> {
-    marks: &'a str,
-    label: &'a str,
-}
-
-impl<'a> Fence<'a> {
-    /// The block that is open after `line`, given the one that was open before it.
-    pub fn after(open: Option<Self>, line: &'a str) -> Option<Self> {
-        let line = line.trim();
-        let Some(mark) = line.chars().next().filter(|mark| matches!(mark, '`' | '~')) else { return open };
-        let (marks, label) = line.split_at(line.len() - line.trim_start_matches(mark).len());
-        match open {
-            Some(open) => (!marks.starts_with(open.marks) || !label.is_empty()).then_some(open),
-            None if !(3..=MAX_MARKS).contains(&marks.len()) || label.contains(mark) => None,
-            None => Some(Self { marks, label: if label.len() <= MAX_LABEL { label } else { "" } }),
-        }
-    }
-
-    fn closing_units(fence: Option<Self>) -> usize {
-        fence.map_or(0, |fence| fence.marks.len() + 1)
-    }
+fn closing_units(fence: Option<Fence>) -> usize {
+    fence.map_or(0, |fence| fence.marks.len() + 1)
 }
 
 struct Cutter<'a> {
@@ -77,7 +55,7 @@ impl<'a> Cutter<'a> {
             if let (None, Some(_)) = (self.fence, after) {
                 let inside: usize =
                     lines.clone().take_while(|line| Fence::after(after, line).is_some()).map(units).sum();
-                if self.used + units(line) + inside + Fence::closing_units(after) > self.room {
+                if self.used + units(line) + inside + closing_units(after) > self.room {
                     self.finish();
                 }
             }
@@ -91,7 +69,7 @@ impl<'a> Cutter<'a> {
     }
 
     fn add_line(&mut self, mut line: &'a str, after: Option<Fence<'a>>) {
-        let closing = Fence::closing_units(after);
+        let closing = closing_units(after);
         let reopening = after.map_or(0, |fence| closing + units(fence.label));
         let mut left = units(line);
         // A line is cut only if no message could hold it.

@@ -4,6 +4,7 @@ mod approval;
 pub mod arguments;
 mod cli;
 mod clock;
+pub mod code_block;
 pub mod crypto;
 mod duty;
 mod engine;

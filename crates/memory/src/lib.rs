@@ -8,6 +8,7 @@ mod dates;
 mod evaluator;
 mod indexer;
 mod lookup;
+mod paragraphs;
 mod passages;
 mod recall;
 mod search;

@@ -1,9 +1,8 @@
 //! Between Markdown and Slack's own markup.
 
+use banto_core::code_block::Fence;
 use pulldown_cmark::{Event, Options, Parser, Tag, TextMergeWithOffset};
 use unicode_width::UnicodeWidthStr;
-
-use crate::split::Fence;
 
 /// Slack sees `*` and `_` as markup only at the edge of a word, and Japanese has no spaces to make one.
 const EDGE: char = '\u{200b}';
