@@ -27,7 +27,24 @@ const WITH_DATABASE: [&str; 3] = ["banto.db-wal", "banto.db-shm", "shared-files.
 /// What a running banto makes anew, and models, which can be downloaded again.
 const TRANSIENT: [&str; 4] = ["workers", "healthcheck", "empty", "huggingface"];
 const WORK: [&str; 2] = ["workspace", "tasks"];
+const SETTINGS: [&str; 2] = ["config.yaml", ".env"];
 const SET_ASIDE: &str = "before-restore-";
+
+/// With a mistyped `DATA_DIR`, a nightly backup or export would succeed and hold nothing.
+pub fn require_data(config: &Config) -> Result<(), Fault> {
+    let is_empty = config
+        .home
+        .0
+        .read_dir()
+        .map_or_else(|error| error.kind() == ErrorKind::NotFound, |mut entries| entries.next().is_none());
+    match is_empty && config.database.is_none() {
+        true => Err(Fault::Usage(format!(
+            "there is nothing in {}. Point DATA_DIR at banto's home.",
+            config.home.0.display()
+        ))),
+        false => Ok(()),
+    }
+}
 
 pub async fn back_up(config: &Config, store: &Store, options: Backup) -> Result<(), Fault> {
     let path = std::path::absolute(
@@ -149,15 +166,9 @@ pub async fn restore(flags: &[Variable], file: &Path) -> Result<(), Fault> {
 
     still_running()?;
     let names = scratch.path().read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    let aside = home.0.join(format!("{SET_ASIDE}{}", stamp(TimeZone::system())));
-    // A job or a rule from after the backup must not stay in force.
-    let replaced = WITH_DATABASE.iter().chain(&Home::WRITTEN).map(OsStr::new).chain(names.iter().map(OsStr::new));
-    let old = BTreeSet::from_iter(replaced.filter(|name| home.0.join(name).symlink_metadata().is_ok()));
-    if !old.is_empty() {
-        fs::create_dir(&aside).map_err(|error| home.unusable(&error))?;
-        old.iter().try_for_each(|name| fs::rename(home.0.join(name), aside.join(name)))?;
-        print(&format!("What it replaces is kept in {}.", aside.display()))?;
-    }
+    // A job, a rule or a setting from after the backup must not stay in force.
+    let replaced = WITH_DATABASE.iter().chain(&Home::WRITTEN).chain(&SETTINGS).map(OsStr::new);
+    set_aside(home, replaced.chain(names.iter().map(OsStr::new)).collect())?;
     names.iter().try_for_each(|name| fs::rename(scratch.path().join(name), home.0.join(name)))?;
     print(&format!("Restored {name} into {}.", home.0.display()))?;
     if Config::load(flags).is_ok_and(|restored| restored.database.is_some()) {
@@ -166,6 +177,26 @@ pub async fn restore(flags: &[Variable], file: &Path) -> Result<(), Fault> {
         )?;
     }
     Ok(())
+}
+
+/// Moves those that the home has into a new folder there.
+fn set_aside(home: &Home, mut names: BTreeSet<&OsStr>) -> Result<(), Fault> {
+    names.retain(|name| home.0.join(name).symlink_metadata().is_ok());
+    if names.is_empty() {
+        return Ok(());
+    }
+    let first = home.0.join(format!("{SET_ASIDE}{}", stamp(TimeZone::system())));
+    let others = (2..).map(|count| first.with_added_extension(count.to_string()));
+    let aside = [first.clone()].into_iter().chain(others).find(|path| !path.exists()).unwrap_or_default();
+    fs::create_dir(&aside).map_err(|error| home.unusable(&error))?;
+    for name in names {
+        let path = home.0.join(name);
+        if let Ok(target) = path.read_link() {
+            warn(&format!("{} is no longer a link to {}, which is unchanged.", path.display(), target.display()));
+        }
+        fs::rename(path, aside.join(name))?;
+    }
+    Ok(print(&format!("What it replaces is kept in {}.", aside.display()))?)
 }
 
 fn stamp(zone: TimeZone) -> String {

@@ -124,12 +124,30 @@ async fn a_damaged_backup_changes_nothing_and_a_good_one_keeps_what_it_replaces(
 
     banto.write("RULES.md", "A later rule");
     banto.write(".env", "MAX_STEPS=many");
+    banto.write("config.yaml", "agent: {max_steps: many}");
     let said = banto.run(&["restore", "good.tar.gz"]).await;
-    assert!(!banto.path("RULES.md").exists());
+    assert!(!banto.path("RULES.md").exists() && !banto.path("config.yaml").exists());
+    assert_has(&said.stderr, &["AGENT.md is no longer a link to ../dotfiles/AGENT.md"]);
+    // At least two of these come within one second.
+    for _ in 0..3 {
+        banto.run(&["restore", "good.tar.gz"]).await.ok();
+    }
     assert_eq!((state().await, banto.read("workspace/large")), (("Before".into(), 1), "y".into()));
     let aside = said.ok().lines().next().unwrap().rsplit_once(" in ").unwrap().1.trim_end_matches('.');
     let banto = banto.env("MAX_STEPS", "3");
     assert_has(banto.run(&["--data-dir", aside, "runs", "list"]).await.ok(), &["Two"]);
+}
+
+#[tokio::test]
+async fn a_home_with_nothing_in_it_is_neither_backed_up_nor_exported() {
+    let banto = on_file(&FakeModel::echo());
+    fs::create_dir(banto.user_home().join("unmounted")).unwrap();
+    for home in ["mistyped", "unmounted"] {
+        for command in ["backup", "export"] {
+            assert_has(banto.run(&["--data-dir", home, command]).await.failed(2), &["there is nothing in", home]);
+        }
+    }
+    assert!(!banto.user_home().join("mistyped").exists());
 }
 
 #[tokio::test]
