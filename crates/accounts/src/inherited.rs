@@ -4,6 +4,7 @@ use banto_core::{PersonId, Secret};
 use banto_store::User;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use serde_json::{Value, json};
 
 use crate::users::{checked_ties, checked_username};
 use crate::{Accounts, Denied, Result};
@@ -11,6 +12,39 @@ use crate::{Accounts, Denied, Result};
 /// What it encrypts with when no key is set.
 const BUILT_IN_KEY: &str = "dev-encryption-key-32-bytes!!";
 const TAG_BYTES: usize = 16;
+
+/// What may change about a user in coding_agent between two imports.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Name,
+    Email,
+    Role,
+    Activity,
+    Login,
+    Model,
+    Prompt,
+}
+
+impl Detail {
+    pub const ALL: [Self; 7] =
+        [Self::Name, Self::Email, Self::Role, Self::Activity, Self::Login, Self::Model, Self::Prompt];
+
+    pub fn name(self) -> &'static str {
+        ["name", "email", "role", "being active", "sign-in", "model", "prompt"][self as usize]
+    }
+
+    pub fn of(self, user: &User) -> Value {
+        match self {
+            Self::Name => json!(user.display_name),
+            Self::Email => json!(user.email),
+            Self::Role => json!(user.is_admin),
+            Self::Activity => json!(user.is_active),
+            Self::Login => json!(user.login),
+            Self::Model => json!(user.preferences.model),
+            Self::Prompt => json!(user.preferences.prompt),
+        }
+    }
+}
 
 impl Accounts {
     /// With their password's hash as it is, whatever today's rules for passwords are.
@@ -21,13 +55,29 @@ impl Accounts {
         Ok(user)
     }
 
-    /// `provider` is whose key it is.
-    pub async fn adopt_model_key(&self, person: &PersonId, provider: &str, key: &Secret) -> Result<()> {
+    /// Gives `user` this detail as `old` has it, and leaves the rest.
+    pub async fn adopt_detail(&self, user: &User, detail: Detail, old: User) -> Result<()> {
+        let person = &user.person;
+        let user = match detail {
+            Detail::Name => self.change(person, |user| user.display_name = old.display_name).await,
+            Detail::Email => self.change(person, |user| user.email = old.email).await,
+            Detail::Role => self.change(person, |user| user.is_admin = old.is_admin).await,
+            Detail::Activity => self.change(person, |user| user.is_active = old.is_active).await,
+            Detail::Login => self.set_login(user, old.login, None).await,
+            Detail::Model => self.change(person, |user| user.preferences.model = old.preferences.model).await,
+            Detail::Prompt => self.change(person, |user| user.preferences.prompt = old.preferences.prompt).await,
+        }?;
+        Ok(self.parts.store.introduce(person, &user.display_name).await?)
+    }
+
+    /// `provider` is whose key it is. Unless this one `replaces` an earlier one, a key that they have entered since stands.
+    pub async fn adopt_model_key(&self, person: &PersonId, provider: &str, key: &Secret, replaces: bool) -> Result<()> {
         let sealed = self.seal(person, key).map_err(Denied::Unavailable)?;
         let keep = |user: &mut User| {
             let own = &mut user.preferences;
-            // One that they have entered since, or an address that they have chosen, stands.
-            if own.sealed_key.is_none() && own.base_url.is_none() && own.provider.is_none() {
+            // The key must not go to another service or address that they have chosen.
+            let is_same_service = own.base_url.is_none() && own.provider.as_ref().is_none_or(|own| own == provider);
+            if is_same_service && (replaces || own.sealed_key.is_none()) {
                 (own.provider, own.sealed_key) = (Some(provider.into()), Some(sealed));
             }
         };

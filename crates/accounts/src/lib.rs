@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 
 pub use config::AccountsConfig;
 pub use credentials::{SESSION_LIFE, Signed};
-pub use inherited::open_old_key;
+pub use inherited::{Detail, open_old_key};
 pub use personal::{OwnSettings, Personal};
 pub use users::{NewUser, UserChange};
 

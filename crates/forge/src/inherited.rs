@@ -1,7 +1,7 @@
 //! Tasks that coding_agent worked on.
 
 use banto_core::{Input, NewRun, Step};
-use banto_store::{PastRun, PastUsage, StoreError};
+use banto_store::{Adopted, PastRun, PastUsage, StoreError};
 
 use crate::Tasks;
 use crate::forges::{Spot, User};
@@ -44,8 +44,8 @@ pub enum Standing {
 }
 
 impl Tasks {
-    /// False if it is there already, or if another is at work on the same item. One that is paused stays so until it is resumed.
-    pub async fn adopt(&self, old: InheritedTask) -> Result<bool, StoreError> {
+    /// It takes the place of an earlier copy. One that is paused stays so until it is resumed.
+    pub async fn adopt(&self, old: InheritedTask) -> Result<Adopted, StoreError> {
         let user = User { login: old.user, ..User::default() };
         let (title, body, url) = (old.goal.clone(), String::new(), String::new());
         let request = Request { forge: old.forge, at: old.at, title, body, author: user.clone(), url };

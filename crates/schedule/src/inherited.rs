@@ -40,7 +40,11 @@ impl Jobs {
         let schedule = match &old.when {
             When::Cron(pattern) => match cron(pattern) {
                 Ok(_) => pattern.clone(),
-                Err(error) => return Ok(Err(format!("`{pattern}` is no schedule: {error}"))),
+                Err(_) => {
+                    return Ok(Err(format!(
+                        "`{pattern}` is no cron expression. Add the job anew with `banto schedule add`"
+                    )));
+                }
             },
             When::Once(at) => rfc3339(*at, &old.zone),
             When::Every(gap) => format!("every {} seconds", gap / 1000),

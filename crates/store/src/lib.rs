@@ -63,7 +63,7 @@ pub use memories::{Kind, NewRecord, Reader, Record, Trust, audience_name};
 pub use occurrences::{NewOccurrence, Occurrence, Start};
 pub use outbox::{Delivered, Delivery, DeliveryStatus, Draft, NextPiece, Taken};
 pub use pairings::Pairing;
-pub use past::{PastDeed, PastRun, PastUsage};
+pub use past::{Adopted, PastDeed, PastRun, PastUsage};
 pub use people::{Identity, LinkFault};
 pub use postings::{Posting, Section};
 pub use revisions::{Change, CoreEdit, Revised, Revision, Undone};

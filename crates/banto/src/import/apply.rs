@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use banto_core::crypto::{sha256, short_sha256};
-use banto_core::{Audience, Person, PersonId, Redactor, Role, RunKind};
+use banto_core::crypto::sha256;
+use banto_core::{Audience, Person, Redactor, Role, RunKind};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
-use banto_store::{Change, PastRun, Store};
+use banto_store::{Adopted, Change, PastRun, Store};
 
 use super::files::{add_file, add_settings, destination};
-use super::haul::{Haul, ModelKey, Record};
-use super::ledger::Ledger;
+use super::haul::{FoundTask, Haul, Record};
+use super::ledger::{Ledger, mark};
+use super::users::add_users;
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
@@ -40,6 +41,7 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
         ledger.once(("core memory's notes", &sha256(text)), &mut haul.report, adopt).await?;
     }
     add_history(haul, config, &services, ledger).await?;
+    add_tasks(haul, config, &services, ledger).await?;
     for job in &haul.jobs {
         let (what, version) = (format!("job {}", job.name), sha256(job.meaning().as_bytes()));
         let replaces = ledger.version(&what).await?.is_some();
@@ -64,7 +66,9 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
 async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
     let store = ledger.store;
     for (id, name) in people {
-        ledger.once((&format!("person {id}"), ""), report, async || Ok(Ok(store.introduce(id, name).await?))).await?;
+        ledger
+            .once((&format!("person {id}"), &sha256(&name)), report, async || Ok(Ok(store.introduce(id, name).await?)))
+            .await?;
     }
     for (alias, primary, note) in links {
         let link = async || {
@@ -80,7 +84,6 @@ async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut 
 /// They are shared with everyone, as they were. A profile is trusted only for its own person, whose words it came from.
 async fn add_records(haul: &Haul, services: &Services, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
     let (operator, mut lines_by_subject) = (Person::operator(), BTreeMap::<String, String>::new());
-    let mark = |line: &str| short_sha256(line.trim(), 6) + " ";
     for some in haul.records.chunks(RECORDS_AT_ONCE) {
         let mut change = Change::new(&operator.id, "import");
         for Record { about, kind, day, text } in some {
@@ -128,24 +131,16 @@ async fn add_history(
         }
         ledger.added += 1;
     }
-    for mut task in std::mem::take(&mut haul.tasks) {
-        task.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(redactor));
-        let (what, busy) = (
-            format!("task {}", task.uuid),
-            format!("Task {}: banto has one of its own at work on {}.", task.uuid, task.at),
-        );
-        ledger
-            .once((&what, ""), report, async || Ok(services.tasks.adopt(task).await?.then_some(()).ok_or(busy)))
-            .await?;
-    }
     for deed in &haul.deeds {
         ledger.added += usize::from(store.add_past_deed(deed).await?);
     }
     for (conversation, picks) in &haul.picks {
         ledger
-            .once((&format!("picks {conversation}"), ""), report, async || {
-                Ok(Ok(store.set_picks(conversation, picks).await?))
-            })
+            .once(
+                (&format!("picks {conversation}"), picks.backend.as_deref().unwrap_or_default()),
+                report,
+                async || Ok(Ok(store.set_picks(conversation, picks).await?)),
+            )
             .await?;
     }
     for place in &haul.followed {
@@ -166,31 +161,35 @@ async fn add_history(
     Ok(())
 }
 
+async fn add_tasks(
+    haul: &mut Haul,
+    config: &Config,
+    services: &Services,
+    ledger: &mut Ledger<'_>,
+) -> Result<(), Fault> {
+    for FoundTask { mut task, sources, fingerprint } in std::mem::take(&mut haul.tasks) {
+        let (name, at) = (task.uuid.clone(), task.at.to_string());
+        let (what, version) = (format!("task {name}"), format!("{fingerprint};{}", sources.join(";")));
+        // The new copy takes the earlier one's place, so it must not know less.
+        let last = ledger.version(&what).await?.unwrap_or_default();
+        let lost = last.split(';').skip(1).find(|source| !sources.contains(source));
+        task.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(&config.redactor));
+        let add = async || {
+            if let Some(source) = lost {
+                return Ok(Err(format!("Task {name} stays as it came over earlier, since its {source} is gone.")));
+            }
+            Ok(match services.tasks.adopt(task).await? {
+                Adopted::Stored => Ok(()),
+                Adopted::Busy => Err(format!("Task {name}: banto has one of its own at work on {at}.")),
+                Adopted::TakenUp => Err(format!("What has changed in task {name}, since banto has taken up {at}.")),
+            })
+        };
+        ledger.once((&what, &version), &mut haul.report, add).await?;
+    }
+    Ok(())
+}
+
 fn hide_secrets(run: &mut PastRun, redactor: &Redactor) {
     run.result.iter_mut().chain([&mut run.new.input.text]).for_each(|text| redactor.redact_in_place(text));
     run.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(redactor));
-}
-
-/// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.
-async fn add_users(haul: &mut Haul, accounts: &banto_accounts::Accounts, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
-    let (store, report) = (ledger.store, &mut haul.report);
-    for (user, key) in std::mem::take(&mut haul.users) {
-        let (name, what) = (user.username.clone(), format!("user {}", user.username));
-        let refused = |denied: banto_accounts::Denied| format!("User {name}: {}", denied.notice().english);
-        ledger
-            .once((&what, ""), report, async || Ok(accounts.adopt_user(user).await.map(drop).map_err(refused)))
-            .await?;
-        let person: Option<PersonId> = store.user_named(&name).await?.map(|user| user.person);
-        let (Some(key), Some(person), true) = (key, person, ledger.has(&what, "").await?) else { continue };
-        match key {
-            ModelKey::Opened { provider, key } => {
-                let add = async || Ok(accounts.adopt_model_key(&person, provider, &key).await.map_err(refused));
-                ledger.once((&format!("key {name}"), ""), report, add).await?;
-            }
-            ModelKey::Unreadable { ciphertext } => {
-                drop(store.state_or(&format!("imported/key/{name}"), &ciphertext).await?)
-            }
-        }
-    }
-    Ok(())
 }

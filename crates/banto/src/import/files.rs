@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use banto_core::crypto::sha256;
 use banto_store::files::{CORE_MEMORY, replace_private};
 
+use super::core_memory;
 use super::haul::{Content, Haul, Report};
 use super::ledger::Ledger;
 use crate::config::{self, Config, dotenv};
@@ -81,6 +82,9 @@ pub async fn add_file(
     ledger: &mut Ledger<'_>,
     report: &mut Report,
 ) -> Result<(), Fault> {
+    if let (true, Content::Copy(from)) = (name == CORE_MEMORY, content) {
+        return core_memory::merge(from, to, ledger, report).await;
+    }
     let (shown, mut kept) = (name.display(), None);
     let identity = match identity(content) {
         Ok(identity) => identity,
@@ -90,16 +94,18 @@ pub async fn add_file(
         }
     };
     let add = async || {
-        let written = put(to, content, &identity, name == CORE_MEMORY).map(|aside| kept = aside);
-        written.map(Ok).map_err(|error| {
-            Fault::Failed(format!("cannot write {}: {error}. Make room, and run the import again.", to.display()))
-        })
+        let written = put(to, content, &identity).map(|aside| kept = aside);
+        written.map(Ok).map_err(|error| unwritten(to, &error))
     };
     ledger.once((&format!("file {shown}"), &identity), report, add).await?;
     report
         .differences
         .extend(kept.map(|kept| format!("The home had another {shown}, which is now {}.", kept.display())));
     Ok(())
+}
+
+pub fn unwritten(to: &Path, error: &io::Error) -> Fault {
+    Fault::Failed(format!("cannot write {}: {error}. Make room, and run the import again.", to.display()))
 }
 
 fn identity(content: &Content) -> io::Result<String> {
@@ -126,11 +132,10 @@ fn identity_of(path: &Path) -> io::Result<String> {
     Ok(sha256(&start))
 }
 
-/// Returns where a different file that was there has gone. Core memory gains the paragraphs that it lacks instead.
-fn put(to: &Path, content: &Content, identity: &str, is_core_memory: bool) -> io::Result<Option<PathBuf>> {
+/// Returns where a different file that was there has gone.
+fn put(to: &Path, content: &Content, identity: &str) -> io::Result<Option<PathBuf>> {
     let aside = match identity_of(to) {
         Ok(present) if present == identity => return Ok(None),
-        Ok(_) if is_core_memory => return merge(to, content).map(|()| None),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         _ => (1..)
             .map(|count| to.with_added_extension(format!("before-import-{count}")))
@@ -147,16 +152,4 @@ fn put(to: &Path, content: &Content, identity: &str, is_core_memory: bool) -> io
     }
     aside.iter().try_for_each(|aside| fs::rename(to, aside))?;
     fs::rename(draft, to).map(|()| aside)
-}
-
-fn merge(to: &Path, content: &Content) -> io::Result<()> {
-    let read = |path: &Path| {
-        banto_core::text::decode(&fs::read(path)?).ok_or_else(|| io::Error::other("core memory is not text"))
-    };
-    let (own, other) = (read(to)?, if let Content::Copy(from) = content { read(from)? } else { String::new() });
-    let lacking = other.split("\n\n").map(str::trim).filter(|paragraph| !own.contains(paragraph));
-    replace_private(
-        to,
-        Vec::from_iter([own.trim()].into_iter().chain(lacking)).join("\n\n").trim_start().to_owned() + "\n",
-    )
 }

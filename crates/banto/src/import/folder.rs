@@ -78,6 +78,22 @@ impl Folder {
             .map_or_else(|error| self.lacks(path, format!("it is damaged ({error})")), Some)
     }
 
+    /// The items of a list in the file at `path`. That it is missing is no fault.
+    pub fn items<'a>(&self, path: &Path, what: &str, list: &'a Value) -> &'a [Value] {
+        if !list.is_array() && !list.is_null() {
+            self.skip(path, format!("its {what} are damaged"));
+        }
+        banto_core::json::items(list)
+    }
+
+    /// A file that holds one object. `Null` if it is missing or damaged.
+    pub fn object(&self, path: &Path) -> Value {
+        let checked = |value: Value| {
+            if value.is_object() { Some(value) } else { self.lacks(path, "it is damaged (not an object)") }
+        };
+        self.json(path).and_then(checked).unwrap_or_default()
+    }
+
     /// Each with the number of its line.
     pub fn json_lines(&self, path: &Path) -> Vec<(usize, Value)> {
         let bytes = self.bytes(path).unwrap_or_default();
@@ -138,16 +154,16 @@ impl Folder {
             let copy = tempfile::tempdir()?;
             let (file, log) = (copy.path().join("copy.db"), path.with_extension("db-wal"));
             // With a plain copy it would be as read-only as the original may be.
-            let duplicate =
-                |from: &Path, to: &Path| io::copy(&mut std::fs::File::open(from)?, &mut std::fs::File::create(to)?);
-            duplicate(path, &file)?;
-            self.present(&log, duplicate(&log, &file.with_extension("db-wal")));
-            Ok(Database {
-                folder: self,
-                path: path.into(),
-                connection: Connection::open(file).map_err(io::Error::other)?,
-                _copy: copy,
-            })
+            io::copy(&mut std::fs::File::open(path)?, &mut std::fs::File::create(&file)?)?;
+            let frames = self.bytes(&log).unwrap_or_default();
+            std::fs::write(file.with_extension("db-wal"), &frames)?;
+            let connection = Connection::open(file).map_err(io::Error::other)?;
+            // SQLite passes over a log from its first fault on, and says nothing.
+            let read = connection.query_row("PRAGMA wal_checkpoint", [], |row| row.get::<_, i64>(1)).unwrap_or(0);
+            if committed_frames(&frames).is_none_or(|committed| committed > read.max(0)) {
+                self.skip(&log, "it is damaged or was being written, so the latest changes may be missing");
+            }
+            Ok(Database { folder: self, path: path.into(), connection, _copy: copy })
         };
         self.present(path, open())
     }
@@ -197,6 +213,17 @@ impl Database<'_> {
     pub fn skip(&self, why: impl Display) {
         self.folder.skip(&self.path, why);
     }
+}
+
+/// How many frames of a write-ahead log belong to finished transactions, by their headers alone. `None` if it is cut short.
+/// The format is at <https://sqlite.org/fileformat.html#the_write_ahead_log>.
+fn committed_frames(log: &[u8]) -> Option<i64> {
+    let Some((header, frames)) = log.split_first_chunk::<32>() else { return log.is_empty().then_some(0) };
+    let page_size = u32::from_be_bytes(*header[8..].first_chunk()?) as usize;
+    let frames = frames.chunks_exact(24 + page_size);
+    // A frame with other salts is left over from before the log began again.
+    let is_commit = |frame: &[u8]| frame[8..16] == header[16..24] && frame[4..8] != [0; 4];
+    frames.remainder().is_empty().then(|| frames.clone().rposition(is_commit).map_or(0, |index| index as i64 + 1))
 }
 
 /// `None` if it is no text, or blank.

@@ -33,7 +33,7 @@ pub struct Haul {
     pub states: Vec<(String, String)>,
     pub deeds: Vec<PastDeed>,
     pub jobs: Vec<InheritedJob>,
-    pub tasks: Vec<InheritedTask>,
+    pub tasks: Vec<FoundTask>,
     pub users: Vec<(User, Option<ModelKey>)>,
     pub report: Report,
 }
@@ -64,6 +64,14 @@ pub struct Record {
     pub kind: Kind,
     pub day: Date,
     pub text: String,
+}
+
+pub struct FoundTask {
+    pub task: InheritedTask,
+    /// What it was read from.
+    pub sources: Vec<&'static str>,
+    /// Of all that was read.
+    pub fingerprint: String,
 }
 
 pub enum ModelKey {

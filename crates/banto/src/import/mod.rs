@@ -2,12 +2,14 @@
 
 mod apply;
 mod coding_agent;
+mod core_memory;
 mod files;
 mod folder;
 mod haul;
 mod karakuri;
 mod ledger;
 mod settings;
+mod users;
 mod xangi;
 
 use std::path::Path;
@@ -22,7 +24,7 @@ use crate::home::Home;
 use crate::{storage, terminal};
 use folder::Folder;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Program {
     Karakuri,
     Xangi,
@@ -36,14 +38,19 @@ impl Program {
         ["karakuri", "xangi", "coding-agent"][self as usize]
     }
 
+    /// The one whose data is in the folder, or in `data` there. coding_agent comes last, since Karakuri-Agent has a `users.db` too.
+    fn found_in(folder: &Path) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|program| program.keeps_data_in(folder) || program.keeps_data_in(&folder.join("data")))
+    }
+
     /// Whether the folder is where the program keeps its data.
     fn keeps_data_in(self, folder: &Path) -> bool {
         let signs: &[&str] = match self {
             Self::Karakuri => &["diary.db", "state/chat-state.json", "sns-activity.db", "memory/diary"],
             Self::Xangi => &["schedules.json", "sessions.json", ".xangi", "workspace/.xangi"],
-            Self::CodingAgent => {
-                &["users.db", "data/users.db", "contexts/completed", "contexts/paused", "contexts/running"]
-            }
+            Self::CodingAgent => &["users.db", "contexts/completed", "contexts/paused", "contexts/running"],
         };
         signs.iter().any(|sign| folder.join(sign).exists())
     }
@@ -52,9 +59,7 @@ impl Program {
 /// banto would seem to have forgotten everything.
 pub fn refuse_old_folder(home: &Home) -> Result<(), Fault> {
     let is_bantos = home.database().exists() || home.locks().exists();
-    let Some(program) = Program::ALL.into_iter().find(|program| !is_bantos && program.keeps_data_in(&home.0)) else {
-        return Ok(());
-    };
+    let Some(program) = (!is_bantos).then(|| Program::found_in(&home.0)).flatten() else { return Ok(()) };
     let installation = home.0.ancestors().take(3).find(|folder| folder.join(".env").exists());
     Err(Fault::Usage(format!(
         "{} holds another program's data, which banto does not use in place. Point DATA_DIR at a new folder, or unset it, and run `banto import {} {}`.",
@@ -74,10 +79,7 @@ pub async fn run(config: &Config, import: &Import) -> Result<(), Fault> {
         Program::CodingAgent => coding_agent::read(&folder),
     }
     .map_err(|missing| {
-        let other = Program::ALL
-            .into_iter()
-            .find(|other| [&folder.root, &folder.root.join("data")].iter().any(|data| other.keeps_data_in(data)));
-        let other = other.filter(|other| other.name() != import.program.name());
+        let other = Program::found_in(&folder.root).filter(|other| *other != import.program);
         let hint = other.map_or("Name the folder that has its .env.".into(), |other| {
             format!("Try `banto import {}`.", other.name())
         });

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use banto_core::settings::{is_secret_name, yaml};
 
+use super::Program;
 use super::folder::Folder;
 use super::haul::Haul;
 use super::settings::Settings;
@@ -54,7 +55,7 @@ pub fn read(folder: &Folder) -> Result<Haul, &'static str> {
     let file = folder
         .root
         .join(settings.get("CONFIG_FILE").filter(|path| folder.root.join(path).exists()).unwrap_or("config.yaml"));
-    if !file.exists() && !super::Program::CodingAgent.keeps_data_in(&folder.root) {
+    if !file.exists() && Program::found_in(&folder.root) != Some(Program::CodingAgent) {
         return Err("config.yaml and no contexts");
     }
     settings.set("CONFIG_FILE", "");

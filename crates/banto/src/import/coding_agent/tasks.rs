@@ -1,8 +1,9 @@
 //! Its tasks: a folder for each, and `tasks.csv`, which alone says how one ended and what it used.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use banto_core::crypto::sha256;
 use banto_core::json::items;
 use banto_core::{Origin, Reply, Step, ToolCall, ToolResult};
 use banto_forge::{InheritedTask, PlanStep, Spot, Standing, StepState};
@@ -10,7 +11,7 @@ use banto_store::PastUsage;
 use serde_json::{Value, json};
 
 use crate::import::folder::{Folder, text, time};
-use crate::import::haul::Haul;
+use crate::import::haul::{FoundTask, Haul};
 
 const TABLE: &str = "tasks.csv";
 
@@ -45,13 +46,13 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
             ),
         }
     }
-    haul.tasks.sort_by_key(|task| task.began_at);
+    haul.tasks.sort_by_key(|found| found.task.began_at);
     if base.is_dir() {
         haul.files.extend(folder.tree(&base, "contexts", |_| true));
     }
 
     haul.report.count("tasks", haul.tasks.len());
-    for task in haul.tasks.iter().filter(|task| task.standing == Standing::Paused) {
+    for task in haul.tasks.iter().map(|found| &found.task).filter(|task| task.standing == Standing::Paused) {
         haul.report.count("of them paused", 1);
         haul.report.differs(format!(
             "The task on {} stays paused until `banto tasks resume`. It goes on with its plan, from a fresh clone.",
@@ -68,7 +69,7 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
 fn table(folder: &Folder) -> Vec<Value> {
     let path = folder.root.join(TABLE);
     let text = folder.text(&path).unwrap_or_default();
-    let row = |(number, row): (usize, csv::Result<HashMap<String, String>>)| {
+    let row = |(number, row): (usize, csv::Result<BTreeMap<String, String>>)| {
         row.map_or_else(|_| folder.lacks(&path, format!("row {number} is damaged")), |row| Some(json!(row)))
     };
     (1..).zip(csv::Reader::from_reader(text.as_bytes()).deserialize()).filter_map(row).collect()
@@ -80,10 +81,10 @@ fn task(
     row: &Value,
     files: Option<&(&str, PathBuf)>,
     haul: &mut Haul,
-) -> Option<InheritedTask> {
+) -> Option<FoundTask> {
     let file = |name: &str| files.map(|(_, path)| path.join(name));
     let [metadata, state] = ["metadata.json", "task_state.json"]
-        .map(|name| file(name).and_then(|path| folder.json(&path)).unwrap_or_default());
+        .map(|name| file(name).map(|path| folder.object(&path)).unwrap_or_default());
     let lines =
         |name: &str| Vec::from_iter(file(name).iter().flat_map(|path| folder.json_lines(path)).map(|(_, line)| line));
     let (forge, at) = [&metadata["task_key"], &state["task_key"], row].into_iter().find_map(item)?;
@@ -114,8 +115,11 @@ fn task(
         messages.iter().filter(|message| message["role"] == "user").filter_map(|message| text(&message["content"]));
     let mut steps = steps(&messages);
     let records = json!({"summaries": summaries, "planning": planning, "tools": lines("tools.jsonl"), "state": state, "row": row});
+    let fingerprint = sha256(json!([files.map(|(state, _)| state), metadata, messages, records]).to_string());
+    let sources =
+        [row.is_object().then_some("row in tasks.csv"), files.map(|_| "folder")].into_iter().flatten().collect();
     steps.push(("import/records".into(), Step::Effect { result: records }));
-    Some(InheritedTask {
+    let task = InheritedTask {
         uuid: uuid.into(),
         forge: forge.into(),
         at,
@@ -143,7 +147,8 @@ fn task(
         }),
         standing,
         steps,
-    })
+    };
+    Some(FoundTask { task, sources, fingerprint })
 }
 
 fn number(value: &Value) -> Option<u32> {

@@ -185,10 +185,10 @@ fn diary(folder: &Folder, data: &Path, haul: &mut Haul) {
 
 /// Only a thread has to be followed, since every channel is answered.
 fn subscriptions(folder: &Folder, data: &Path, haul: &mut Haul) {
-    let state = folder.json(&data.join("state/chat-state.json")).unwrap_or_default();
-    let all = Vec::from_iter(
-        banto_core::json::items(&state["namespaces"]["chat-sdk"]["subscriptions"]).iter().filter_map(text),
-    );
+    let path = data.join("state/chat-state.json");
+    let state = folder.object(&path);
+    let all = folder.items(&path, "subscriptions", &state["namespaces"]["chat-sdk"]["subscriptions"]);
+    let all = Vec::from_iter(all.iter().filter_map(text));
     haul.report.count("subscriptions", all.len());
     haul.followed
         .extend(all.iter().filter_map(|id| id.split(':').nth(3)).map(|thread| Place::new(format!("discord:{thread}"))));

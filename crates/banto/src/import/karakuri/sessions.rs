@@ -25,8 +25,8 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
             let is_known = ["user", "assistant", "tool"].iter().any(|role| message["role"] == *role);
             is_known || folder.lacks::<()>(&path, format!("message {number} is damaged")).is_some()
         };
-        let messages =
-            Vec::from_iter((1..).zip(items(&session["messages"])).filter(is_message).map(|(_, message)| message));
+        let messages = folder.items(&path, "messages", &session["messages"]);
+        let messages = Vec::from_iter((1..).zip(messages).filter(is_message).map(|(_, message)| message));
         haul.report.count("conversations", 1);
         haul.report.count("messages", messages.len());
 

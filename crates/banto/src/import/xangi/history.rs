@@ -30,10 +30,8 @@ struct Turn {
 type Live = (String, Option<String>);
 
 pub fn read(folder: &Folder, workspace: &Path, data: &Path, haul: &mut Haul) {
-    let (index, mut channels) = (
-        folder.json(&data.join("sessions.json")).unwrap_or_default(),
-        BTreeMap::<String, (Vec<Turn>, Option<Live>)>::new(),
-    );
+    let index_file = data.join("sessions.json");
+    let (index, mut channels) = (folder.object(&index_file), BTreeMap::<String, (Vec<Turn>, Option<Live>)>::new());
     for path in folder.list(&workspace.join("logs/transcripts"), "").iter().flat_map(|day| folder.list(day, ".jsonl")) {
         let channel = path.file_stem().unwrap_or_default().to_string_lossy();
         add_lines(folder, &path, &mut channels.entry(channel.into()).or_default().0, haul);
@@ -44,7 +42,14 @@ pub fn read(folder: &Folder, workspace: &Path, data: &Path, haul: &mut Haul) {
         |id: &str| index["activeByContext"].as_object().is_some_and(|active| active.values().any(|each| each == id));
     sessions.sort_by_key(|(id, session)| (is_active(id), time(&session["createdAt"])));
     for (id, session) in sessions.into_iter().filter(|(id, _)| !id.contains('/')) {
-        let (turns, live) = channels.entry(text(&session["contextKey"]).unwrap_or(id).into()).or_default();
+        let channel = text(&session["contextKey"]).unwrap_or_else(|| {
+            folder.skip(
+                &index_file,
+                format!("the channel of session {id} is unknown. Its messages are in a conversation of that name"),
+            );
+            id
+        });
+        let (turns, live) = channels.entry(channel.into()).or_default();
         let first = turns.len();
         add_lines(folder, &workspace.join(format!("logs/sessions/{id}.jsonl")), turns, haul);
         turns
@@ -59,9 +64,14 @@ pub fn read(folder: &Folder, workspace: &Path, data: &Path, haul: &mut Haul) {
             *live = Some((own.into(), text(&agent["backend"]).map(String::from)));
         }
     }
-    for (channel, entry) in index.as_object().into_iter().flatten().filter(|(_, entry)| entry["scope"] != "scheduler") {
-        if let Some(session) = text(entry).or(text(&entry["sessionId"])) {
-            channels.entry(channel.clone()).or_default().1 = Some((session.into(), None));
+    let is_by_channel = |(name, entry): &(&String, &Value)| {
+        !(["sessions", "activeByContext"].contains(&name.as_str()) && entry.is_object())
+            && entry["scope"] != "scheduler"
+    };
+    for (channel, entry) in index.as_object().into_iter().flatten().filter(is_by_channel) {
+        match text(entry).or(text(&entry["sessionId"])) {
+            Some(session) => channels.entry(channel.clone()).or_default().1 = Some((session.into(), None)),
+            None => folder.skip(&index_file, format!("the entry {channel} has no session id")),
         }
     }
     haul.report.count("sessions to resume", channels.values().filter(|(_, live)| live.is_some()).count());

@@ -133,11 +133,11 @@ fn memory(folder: &Folder, workspace: &Path, haul: &mut Haul) {
 
 /// What was set from a chat.
 fn switches(folder: &Folder, workspace: &Path, data: &Path, haul: &mut Haul) {
-    let restarts = folder.json(&workspace.join("settings.json")).and_then(|settings| settings[AUTO_RESTART].as_bool());
+    let restarts = folder.object(&workspace.join("settings.json"))[AUTO_RESTART].as_bool();
     haul.states.extend(restarts.map(|is_on| (AUTO_RESTART.into(), is_on.to_string())));
 
     let (path, variables) = (data.join("settings.json"), &mut haul.settings);
-    let settings = folder.json(&path).unwrap_or_default();
+    let settings = folder.object(&path);
     for (field, variable) in
         [("discordAutoReplyChannels", "AUTO_REPLY_CHANNELS"), ("slackAutoReplyChannels", "SLACK_AUTO_REPLY_CHANNELS")]
     {

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use banto_core::json::items;
 use banto_core::{Duty, Place, now_ms};
 use banto_schedule::{InheritedJob, When};
 use jiff::tz::TimeZone;
@@ -20,7 +19,7 @@ pub fn read(folder: &Folder, data: &Path, haul: &mut Haul) {
     let more: &[&str] =
         if haul.settings.get("SKIP_PERMISSIONS") == Some("true") { &["text_editor", "exec"] } else { &[] };
     let tools = Vec::from_iter([Duty::DEFAULT_TOOLS, "read", "sendFile"].iter().chain(more).map(ToString::to_string));
-    for (number, entry) in (1..).zip(items(&folder.json(&path).unwrap_or_default())) {
+    for (number, entry) in (1..).zip(folder.items(&path, "schedules", &folder.json(&path).unwrap_or_default())) {
         match job(entry, &tools) {
             Ok(job) => haul.jobs.push(job),
             Err(lack) => folder.skip(&path, format!("schedule {number} ({}) has no {lack}", entry["id"])),

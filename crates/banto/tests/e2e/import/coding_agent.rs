@@ -1,9 +1,16 @@
 use super::*;
 
+const PAUSED: &str = "b81e4d09-27c3-4f6a-8e55-0d9a6c13f7e2";
 const PASSWORD: &str = "Sample-Pass-2026";
 /// Gives mika the password of ken.sato, so that she needs no directory.
 const AS_PASSWORD_USER: &str = "UPDATE users SET auth_type = 'password', password_must_change = 0, \
     password_hash = (SELECT password_hash FROM users WHERE id = 2) WHERE id IN (1, 4)";
+
+/// Calls and tokens.
+async fn usage(banto: &Banto) -> (u64, u64) {
+    let total = &banto.json(&["usage", "--days", "20000"]).await["total"];
+    (total["calls"].as_u64().unwrap(), total["input_tokens"].as_u64().unwrap())
+}
 
 async fn tasks(banto: &Banto) -> Vec<String> {
     columns(&banto.json(&["tasks", "list"]).await, &["status"])
@@ -29,8 +36,7 @@ async fn each_setting_is_in_use_or_named_and_the_tasks_come_over() {
     assert!(!config.stderr.contains("unknown") && !banto.read("config.yaml").contains("sample-mq-password"));
 
     assert_eq!(tasks(&banto).await, ["paused", "done"]);
-    let total = &banto.json(&["usage", "--days", "20000"]).await["total"];
-    assert_eq!((&total["calls"], &total["input_tokens"]), (&json!(11), &json!(48_210 + 21_975)));
+    assert_eq!(usage(&banto).await, (11, 48_210 + 21_975));
     let listed = banto.json(&["tasks", "list"]).await;
     assert_eq!([0, 1].map(|index| listed[index]["usage"]["calls"].as_u64().unwrap()), [5, 6]);
     let old_id = listed[0]["timeline"][0][1].as_str().unwrap().strip_prefix("coding_agent: ").unwrap();
@@ -70,13 +76,81 @@ async fn a_wrong_key_or_a_missing_table_loses_nothing_else() {
     let old = Installation::of("coding-agent", &banto);
     let right = fs::read_to_string(old.root.join(".env")).unwrap();
     old.edit(".env", |text| text + "ENCRYPTION_KEY=another-passphrase\n");
+    let table = fs::read(old.root.join("tasks.csv")).unwrap();
     fs::remove_file(old.root.join("tasks.csv")).unwrap();
     let named = ["3 users", "0 users' model keys", "key of mika is", "key of former is", "outcomes are unknown"];
     assert_has(&old.import(&banto).await, &named);
     assert_eq!(tasks(&banto).await, ["paused", "stopped"]);
 
     old.edit(".env", |_| right);
+    fs::write(old.root.join("tasks.csv"), table).unwrap();
     assert_has(&old.import(&banto).await, &["1 users' model keys", "Imported into"]);
+    assert_eq!((tasks(&banto).await, usage(&banto).await), (vec!["paused".into(), "done".into()], (11, 70_185)));
+
+    fs::remove_file(old.root.join("tasks.csv")).unwrap();
+    assert_has(&old.import(&banto).await, &["its row in tasks.csv is gone", "nothing was changed"]);
+}
+
+#[tokio::test]
+async fn a_task_that_has_gone_on_there_comes_over_again_unless_banto_has_taken_it_up() {
+    for is_taken_up in [false, true] {
+        let banto = banto();
+        let old = Installation::of("coding-agent", &banto);
+        old.import(&banto).await;
+        let id = banto.json(&["tasks", "list"]).await[0]["id"].clone();
+        if is_taken_up {
+            banto.run(&["tasks", "resume", PAUSED]).await.ok();
+        }
+        let [paused, completed] = ["paused", "completed"].map(|state| format!("contexts/{state}/{PAUSED}"));
+        fs::rename(old.root.join(paused), old.root.join(&completed)).unwrap();
+        let message = json!({"role": "assistant", "content": "All tides are right now."});
+        old.edit(&format!("{completed}/messages.jsonl"), |text| format!("{text}{message}\n"));
+        old.edit("tasks.csv", |text| text.replace(",5,0,21975,", ",8,0,30000,"));
+
+        let report = old.import(&banto).await;
+        if is_taken_up {
+            assert_has(&report, &[&format!("task {PAUSED}, since banto has taken up")]);
+            assert_eq!(usage(&banto).await, (11, 70_185));
+            continue;
+        }
+        assert_eq!((tasks(&banto).await, usage(&banto).await), (vec!["done".into(), "done".into()], (14, 78_210)));
+        assert_eq!(banto.json(&["tasks", "list"]).await[0]["id"], id);
+        assert_eq!(columns(&banto.json(&["runs", "list"]).await, &["status"]), ["done", "done"]);
+        assert_eq!(banto.sql(&["SELECT step_key FROM steps WHERE body LIKE '%tides are right%'"]).len(), 1);
+        assert_has(&old.import(&banto).await, &["nothing was changed"]);
+    }
+}
+
+#[tokio::test]
+async fn of_a_user_only_what_has_changed_there_comes_over_again() {
+    let model = FakeModel::echo();
+    let banto = banto().env("OPENAI_BASE_URL", &format!("{}/v1", model.origin));
+    let old = Installation::of("coding-agent", &banto);
+    old.sql("data/users.db", "UPDATE users SET is_admin = 1 WHERE id = 2");
+    old.import(&banto).await;
+    let daemon = banto.serve().await;
+    daemon.call("PATCH", "/api/v1/users/mika", r#"{"display_name": "Mika T."}"#).await;
+    daemon.call("DELETE", "/api/v1/users/former", "").await;
+    daemon.stop().await;
+    banto.run(&["users", "add", "former"]).await.ok();
+
+    old.sql("data/users.db", AS_PASSWORD_USER);
+    old.sql(
+        "data/users.db",
+        "UPDATE users SET is_admin = 0, is_active = 0 WHERE id = 2; UPDATE users SET is_admin = 1 WHERE id = 4;
+         UPDATE user_configs SET llm_model = 'sample-new', llm_api_key = 'oKGio6SlpqeoqaqrJh0azKy8MDxzRQ/UwSIvM5z4zK+YQum1nG5fQVdPOOY9too='",
+    );
+    old.edit(".env", |text| text + "ENCRYPTION_KEY=sample-passphrase\n");
+    let changed = ["mika has changed since the last import: sign-in, model.", "import: role, being active, model."];
+    assert_has(&old.import(&banto).await, &changed);
+
+    let daemon = banto.serve().await;
+    let mika = daemon.sign_in("mika", PASSWORD).await;
+    let users = columns(&mika.get("users").await["users"], &["username", "display_name", "admin", "active"]);
+    assert_eq!(users, ["former|former|false|true", "ken.sato|Ken Sato|false|false", "mika|Mika T.|true|true"]);
+    mika.ask("c", "Hi").await;
+    assert_eq!(model.last().headers["authorization"], "Bearer sample-llm-key-0001");
+    assert_eq!(model.last().body["model"], "sample-new");
 }
 
 #[tokio::test]

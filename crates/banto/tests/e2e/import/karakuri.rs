@@ -103,6 +103,48 @@ async fn a_later_import_adds_what_has_changed_since() {
 }
 
 #[tokio::test]
+async fn a_later_import_undoes_no_edit_of_core_memory() {
+    const FILE: &str = "memory/core/memory.md";
+    let banto = banto();
+    let old = Installation::of("karakuri", &banto);
+    old.import(&banto).await;
+    let edited =
+        banto.read(FILE).replace("水曜日", "木曜日").replace("The shop ships repairs abroad only by tracked post.", "");
+    banto.write(FILE, &edited);
+    old.edit(&format!("data/{FILE}"), |text| format!("{text}\n\nThe key is with Mio.\n").replace('\n', "\r\n"));
+    old.import(&banto).await;
+    assert_eq!(banto.read(FILE), format!("{}\n\nThe key is with Mio.\n", edited.trim()));
+
+    fs::remove_file(banto.path(FILE)).unwrap();
+    old.edit(&format!("data/{FILE}"), |text| text + "\r\nThe cat is in.");
+    old.import(&banto).await;
+    assert_eq!(banto.read(FILE), "The cat is in.\n");
+}
+
+#[tokio::test]
+async fn a_damaged_log_of_a_database_is_named() {
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(Damage, bool); 5] = [
+        (|_| {}, false),
+        (Vec::clear, false),
+        (|log| log.truncate(3000), true),
+        (|log| log[100] ^= 1, true),
+        (|log| log[0] = 0, true),
+    ];
+    for (number, (damage, is_named)) in damages.into_iter().enumerate() {
+        let banto = banto();
+        let old = Installation::of("karakuri", &banto);
+        let path = old.root.join("data/diary.db-wal");
+        let mut log = fs::read(&path).unwrap();
+        damage(&mut log);
+        fs::write(path, log).unwrap();
+        let report = old.run(&banto, &["--dry-run"]).await;
+        assert_eq!(report.ok().contains("-wal: it is damaged"), is_named, "{number}");
+        assert_has(report.ok(), &[if number == 0 { "8 diary entries" } else { "7 diary entries" }]);
+    }
+}
+
+#[tokio::test]
 async fn what_it_did_on_a_network_is_not_done_again() {
     let fake = FakeSocial::start(Network::Mastodon);
     let mut banto = banto().on_network(&fake);
@@ -130,6 +172,8 @@ async fn older_files_come_over_and_what_is_damaged_is_named() {
     fs::rename(data.join("sns-activity-mastodon.db"), data.join("sns-activity.db")).unwrap();
     fs::write(data.join("memory/diary/2026-01-05.md"), "\u{feff}The first snow.\r\n").unwrap();
     fs::write(data.join("sessions/cut.json"), "{\"sessionId\": \"dis").unwrap();
+    fs::write(data.join("sessions/odd.json"), r#"{"sessionId": "odd", "messages": "oops"}"#).unwrap();
+    fs::write(data.join("state/chat-state.json"), "[]").unwrap();
     fs::write(data.join("sns-activity-x.db"), "Not a database. ".repeat(100)).unwrap();
     old.sql("data/users.db", "UPDATE users SET user_id = '' WHERE user_id = '910000000000000103'");
     old.edit(".env", |text| format!("\u{feff}{}MAX_STEPS=many\r\nno equals sign\r\n", text.replace('\n', "\r\n")));
@@ -137,6 +181,7 @@ async fn older_files_come_over_and_what_is_damaged_is_named() {
     let report = old.import(&banto).await;
     let named = ["sessions/cut.json: it is damaged", "sns-activity-x.db", "has no id", "MAX_STEPS", ".env: line"];
     assert_has(&report, &named);
+    assert_has(&report, &["odd.json: its messages are damaged", "chat-state.json: it is damaged"]);
     assert_has(
         &report,
         &["set SNS_LEGACY_DB_MIGRATE_TO", "2 social actions", "9 diary entries", "5 people's", "31 messages"],

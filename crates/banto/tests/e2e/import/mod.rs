@@ -108,10 +108,13 @@ async fn an_old_data_folder_or_the_wrong_program_gets_the_right_command() {
         let banto = banto();
         let old = Installation::of(program, &banto);
         let (before, root) = (files_in(&old.root), old.root.to_str().unwrap());
-        let other = if program == "karakuri" { "xangi" } else { "karakuri" };
-        assert_has(banto.run(&["import", other, root]).await.failed(2), &[&format!("`banto import {program}`")]);
+        for other in PROGRAMS.into_iter().filter(|other| *other != program) {
+            assert_has(banto.run(&["import", other, root]).await.failed(2), &[&format!("`banto import {program}`")]);
+        }
         assert_has(banto.run(&["import", program, "nowhere"]).await.failed(2), &["nowhere cannot be read"]);
 
+        let said = banto.run(&["--data-dir", root, "config"]).await;
+        assert_has(said.failed(2), &[&format!("`banto import {program} {root}`")]);
         let banto = banto.env("DATA_DIR", old.root.join(data).to_str().unwrap());
         for command in [&["serve"][..], &["ask", "Hi"], &["runs", "list"]] {
             assert_has(banto.run(command).await.failed(2), &[&format!("`banto import {program} {root}`")]);

@@ -146,7 +146,10 @@ async fn what_is_damaged_is_named_and_the_rest_comes_over() {
     });
     old.edit("workspace/logs/transcripts/2026-03-09/C0SAMPLE01.jsonl", |text| format!("{{\"type\": \"pro\n{text}"));
     let named = ["C0SAMPLE01.jsonl: line 1 is damaged", "8 prompts", "schedule 6", "Job sch_mmga0qn0_clyx"];
-    assert_has(&old.import(&banto).await, &named);
+    old.edit("workspace/.xangi/sessions.json", |text| text.replacen("sessionId", "other", 1));
+    let report = old.import(&banto).await;
+    assert_has(&report, &named);
+    assert_has(&report, &["2 sessions to resume", "the entry 1400000000000000104 has no session id"]);
     assert_eq!(banto.json(&["schedule", "list"]).await.as_array().unwrap().len(), 6);
 }
 
@@ -156,7 +159,9 @@ async fn the_later_layout_comes_over_and_a_workspace_elsewhere_stays_in_use() {
     let (old, workspace) = (Installation::of("xangi", &banto), banto.user_home().join("garden"));
     fs::rename(old.root.join("variants/v0.52/workspace"), &workspace).unwrap();
     old.edit(".env", |text| format!("{text}WORKSPACE_PATH=~/garden\n"));
-    assert_has(&old.import(&banto).await, &["2 prompts", "2 responses", "1 sessions", "is not copied"]);
+    let report = old.import(&banto).await;
+    assert_has(&report, &["2 prompts", "2 responses", "1 sessions", "is not copied"]);
+    assert!(!report.contains("sessions.json"), "{report}");
     assert_has(&banto.read(".env"), &["\nAUTO_REPLY_CHANNELS=1400000000000000101\n", workspace.to_str().unwrap()]);
     assert_has(&banto.sql(&["SELECT body FROM picks"]).concat(), &["codex"]);
 }

@@ -1,0 +1,103 @@
+//! Puts users into the home. Of one who is there already, only what has changed in the old program comes over.
+
+use banto_accounts::{Accounts, Denied, Detail};
+use banto_core::crypto::sha256;
+use banto_store::User;
+
+use super::haul::{Haul, ModelKey, Report};
+use super::ledger::Ledger;
+use crate::fault::Fault;
+
+pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    for (old, key) in &haul.users {
+        let (what, report) = (format!("user {}", old.username), &mut haul.report);
+        let user = match ledger.version(&what).await? {
+            // One who has been deleted stays so, and whoever has their name now is someone else.
+            Some(person) => {
+                let Some(user) = ledger.store.user_named(&old.username).await?.filter(|user| identity(user) == person)
+                else {
+                    continue;
+                };
+                update(&user, old, accounts, ledger, report).await?;
+                user
+            }
+            None => match accounts.adopt_user(old.clone()).await {
+                Ok(user) => {
+                    ledger.note(&what, &identity(&user)).await?;
+                    for (what, version) in Detail::ALL.map(|detail| entry(detail, old)) {
+                        ledger.note(&what, &version).await?;
+                    }
+                    user
+                }
+                Err(denied) => {
+                    report.skipped.push(refused(old, denied));
+                    continue;
+                }
+            },
+        };
+        if let Some(key) = key {
+            add_key(&user, key, accounts, ledger, report).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn update(
+    user: &User,
+    old: &User,
+    accounts: &Accounts,
+    ledger: &mut Ledger<'_>,
+    report: &mut Report,
+) -> Result<(), Fault> {
+    let mut changed = Vec::new();
+    for detail in Detail::ALL {
+        let (what, version) = entry(detail, old);
+        let change = async || {
+            let result = accounts.adopt_detail(user, detail, old.clone()).await;
+            Ok(result.map(|()| changed.push(detail.name())).map_err(|denied| refused(user, denied)))
+        };
+        ledger.once((&what, &version), report, change).await?;
+    }
+    if !changed.is_empty() {
+        report.differs(format!("User {} has changed since the last import: {}.", user.username, changed.join(", ")));
+    }
+    Ok(())
+}
+
+/// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.
+async fn add_key(
+    user: &User,
+    key: &ModelKey,
+    accounts: &Accounts,
+    ledger: &mut Ledger<'_>,
+    report: &mut Report,
+) -> Result<(), Fault> {
+    let what = format!("key {}", user.username);
+    match key {
+        ModelKey::Opened { provider, key } => {
+            let replaces = ledger.version(&what).await?.is_some();
+            let add = async || {
+                let result = accounts.adopt_model_key(&user.person, provider, key, replaces).await;
+                Ok(result.map_err(|denied| refused(user, denied)))
+            };
+            ledger.once((&what, &sha256(key.expose())), report, add).await
+        }
+        ModelKey::Unreadable { ciphertext } => {
+            ledger.store.state_or(&format!("imported/key/{}", user.username), ciphertext).await?;
+            Ok(())
+        }
+    }
+}
+
+fn identity(user: &User) -> String {
+    sha256(user.person.as_str())
+}
+
+/// For the ledger.
+fn entry(detail: Detail, old: &User) -> (String, String) {
+    (format!("{} of user {}", detail.name(), old.username), sha256(detail.of(old).to_string()))
+}
+
+fn refused(user: &User, denied: Denied) -> String {
+    format!("User {}: {}", user.username, denied.notice().english)
+}
