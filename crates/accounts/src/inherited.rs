@@ -1,7 +1,7 @@
 //! Users who come from coding_agent, and their model keys as it encrypted them.
 
-use banto_core::{PersonId, Secret};
-use banto_store::User;
+use banto_core::{PersonId, Secret, notice};
+use banto_store::{Preferences, User};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde_json::{Value, json};
@@ -55,8 +55,8 @@ impl Accounts {
         Ok(user)
     }
 
-    /// Gives `user` this detail as `old` has it, and leaves the rest.
-    pub async fn adopt_detail(&self, user: &User, detail: Detail, old: User) -> Result<()> {
+    /// Gives `user` this detail as `old` has it, and leaves the rest. `provider` is whose key they had there.
+    pub async fn adopt_detail(&self, user: &User, detail: Detail, old: User, provider: Option<&str>) -> Result<()> {
         let person = &user.person;
         let user = match detail {
             Detail::Name => self.change(person, |user| user.display_name = old.display_name).await,
@@ -64,6 +64,10 @@ impl Accounts {
             Detail::Role => self.change(person, |user| user.is_admin = old.is_admin).await,
             Detail::Activity => self.change(person, |user| user.is_active = old.is_active).await,
             Detail::Login => self.set_login(user, old.login, None).await,
+            Detail::Model if !is_same_service(&user.preferences, provider) => Err(Denied::Wrong(notice!(
+                "Their model has changed there, but they have chosen another service here.",
+                "移行元でモデルが変わりましたが、こちらでは別のサービスが選ばれています。"
+            ))),
             Detail::Model => self.change(person, |user| user.preferences.model = old.preferences.model).await,
             Detail::Prompt => self.change(person, |user| user.preferences.prompt = old.preferences.prompt).await,
         }?;
@@ -75,14 +79,17 @@ impl Accounts {
         let sealed = self.seal(person, key).map_err(Denied::Unavailable)?;
         let keep = |user: &mut User| {
             let own = &mut user.preferences;
-            // The key must not go to another service or address that they have chosen.
-            let is_same_service = own.base_url.is_none() && own.provider.as_ref().is_none_or(|own| own == provider);
-            if is_same_service && (replaces || own.sealed_key.is_none()) {
+            if is_same_service(own, Some(provider)) && (replaces || own.sealed_key.is_none()) {
                 (own.provider, own.sealed_key) = (Some(provider.into()), Some(sealed));
             }
         };
         self.change(person, keep).await.map(drop)
     }
+}
+
+/// A key or a model's name must not go to another service or address that they have chosen since.
+fn is_same_service(own: &Preferences, provider: Option<&str>) -> bool {
+    own.base_url.is_none() && own.provider.as_deref().is_none_or(|own| Some(own) == provider)
 }
 
 /// `stored` is the nonce, the tag and the ciphertext, in base64. The key is 32 bytes in base64, or else its own bytes.

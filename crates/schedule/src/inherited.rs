@@ -25,6 +25,15 @@ pub struct InheritedJob {
     pub created_at: i64,
 }
 
+#[derive(Clone, Copy)]
+pub enum Arrival {
+    First,
+    /// It has changed in the other program since. Unless it was turned on or off there, it stays on or off as it is here.
+    Again {
+        is_switched: bool,
+    },
+}
+
 impl InheritedJob {
     /// All that may change in the other program.
     pub fn meaning(&self) -> String {
@@ -35,7 +44,7 @@ impl InheritedJob {
 
 impl Jobs {
     /// The inner error says why it cannot be kept. A one-off whose time has passed is left for the scheduler to find.
-    pub async fn adopt(&self, old: &InheritedJob, replaces: bool) -> Result<Result<(), String>> {
+    pub async fn adopt(&self, old: &InheritedJob, arrival: Arrival) -> Result<Result<(), String>> {
         let (now, task) = (self.store.now().await?, if old.posts.is_some() { Task::Reminder } else { Task::Job });
         let schedule = match &old.when {
             When::Cron(pattern) => match cron(pattern) {
@@ -50,6 +59,13 @@ impl Jobs {
             When::Every(gap) => format!("every {} seconds", gap / 1000),
             When::Startup => "startup".into(),
         };
+        let (version, is_enabled) = match (arrival, self.stored(JobFilter::Named(&old.name)).await?.pop()) {
+            (Arrival::First, _) => (None, old.is_enabled),
+            (Arrival::Again { .. }, None) => return Ok(Err("it has changed there, but has been removed here".into())),
+            (Arrival::Again { is_switched }, Some(earlier)) => {
+                (earlier.version, if is_switched { old.is_enabled } else { earlier.state != State::Off })
+            }
+        };
         let mut terms = Terms::new(Source::Request, task, self.redactor.redact(&old.text), &old.zone);
         terms.send_to(old.place.clone());
         let terms = Terms {
@@ -59,11 +75,9 @@ impl Jobs {
             schedule,
             when: old.when.clone(),
             tools: old.tools.clone(),
-            is_enabled: old.is_enabled,
+            is_enabled,
             ..terms
         };
-        let earlier = self.stored(JobFilter::Named(&old.name)).await?.pop();
-        let version = earlier.filter(|_| replaces).and_then(|earlier| earlier.version);
         let mut job = Job { created_at: old.created_at, version, ..Job::new(&old.name, terms, now) };
         if let (When::Once(at), State::Finished) = (&old.when, job.state) {
             (job.state, job.next_at) = (State::Active, Some(*at));

@@ -36,7 +36,7 @@ pub use asker::Asker;
 pub use config::{Loops, ScheduleConfig};
 pub use declared::{LOOP, POLL};
 pub use engines::Hushed;
-pub use inherited::InheritedJob;
+pub use inherited::{Arrival, InheritedJob};
 pub use job::State;
 pub use manage::{Done, Refused};
 pub use phrase::{Timing, zone};

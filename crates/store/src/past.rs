@@ -128,11 +128,11 @@ async fn empty_task(tx: &mut Tx, id: &RunId, new: &NewRun) -> Result<bool> {
         return Ok(false);
     }
     for statement in [
-        "UPDATE usage_totals AS t SET calls = t.calls - (SELECT COUNT(*) FROM calls WHERE run = $1),
-             input_tokens = t.input_tokens - c.input_tokens, output_tokens = t.output_tokens - c.output_tokens,
-             cache_read = t.cache_read - c.cache_read, micros = t.micros - c.micros
-         FROM calls c WHERE c.run = $1 AND c.seq = 1 AND (t.day, t.person, t.model, t.work) = (c.day, c.person, c.model, c.work)",
-        "DELETE FROM usage_totals WHERE calls = 0 AND day IN (SELECT day FROM calls WHERE run = $1)",
+        "DELETE FROM usage_totals WHERE (day, person, model, work) IN (SELECT day, person, model, work FROM calls WHERE run = $1)",
+        "INSERT INTO usage_totals
+         SELECT day, person, model, work, COUNT(*), SUM(input_tokens), SUM(output_tokens), SUM(cache_read), SUM(micros), SUM(estimated)
+         FROM calls WHERE run <> $1 AND (day, person, model, work) IN (SELECT day, person, model, work FROM calls WHERE run = $1)
+         GROUP BY day, person, model, work",
         "DELETE FROM calls WHERE run = $1",
         "DELETE FROM steps WHERE run = $1",
         "DELETE FROM runs WHERE parent = $1",

@@ -31,18 +31,15 @@ const SETTINGS: [&str; 2] = ["config.yaml", ".env"];
 const SET_ASIDE: &str = "before-restore-";
 
 /// With a mistyped `DATA_DIR`, a nightly backup or export would succeed and hold nothing.
-pub fn require_data(config: &Config) -> Result<(), Fault> {
-    let is_empty = config
-        .home
-        .0
-        .read_dir()
-        .map_or_else(|error| error.kind() == ErrorKind::NotFound, |mut entries| entries.next().is_none());
-    match is_empty && config.database.is_none() {
-        true => Err(Fault::Usage(format!(
-            "there is nothing in {}. Point DATA_DIR at banto's home.",
-            config.home.0.display()
-        ))),
-        false => Ok(()),
+pub async fn require_data(config: &Config) -> Result<(), Fault> {
+    let home = &config.home;
+    if config.database.is_some() || Home::WRITTEN.iter().chain(&SETTINGS).any(|name| home.0.join(name).exists()) {
+        return Ok(());
+    }
+    // Any command makes an empty database.
+    match home.database().exists() && !super::with_store(config, async |store| Ok(store.is_unused().await?)).await? {
+        true => Ok(()),
+        false => Err(Fault::Usage(format!("{} has no data of banto's. Point DATA_DIR at its home.", home.0.display()))),
     }
 }
 
@@ -76,6 +73,10 @@ pub async fn back_up(config: &Config, store: &Store, options: Backup) -> Result<
         !((entry.depth() == 0 && is_left_out) || name.starts_with(Home::SCRATCH) || entry.path() == path)
     };
     let (tops, mut unread) = (config.home.0.read_dir()?.collect::<io::Result<Vec<_>>>()?, 0);
+    for link in tops.iter().map(|top| top.path()).filter(|path| path.is_symlink() && !path.exists()) {
+        warn(&format!("left out: {} is a link that leads nowhere", link.display()));
+        unread += 1;
+    }
     for entry in tops.iter().flat_map(|top| WalkDir::new(top.path()).into_iter().filter_entry(is_wanted)) {
         match entry.map_err(io::Error::from).and_then(|entry| Item::open(&entry, &config.home.0)) {
             Ok(item) => item.append_to(&mut archive).map_err(unwritten)?,

@@ -74,11 +74,11 @@ async fn run_with(config: Config, command: Configured) -> Result<(), Fault> {
         Configured::Download { name } => download::run(&config, name).await,
         Configured::Import(import) => crate::import::run(&config, &import).await,
         Configured::Export => {
-            backup::require_data(&config)?;
+            backup::require_data(&config).await?;
             with_files(&config, async |services| export::run(&config, &services.memory.store).await).await
         }
         Configured::Backup(options) => {
-            backup::require_data(&config)?;
+            backup::require_data(&config).await?;
             with_files(&config, async |services| backup::back_up(&config, &services.memory.store, options).await).await
         }
         Configured::Prune => with_services(&config, async |services| prune(&config, services).await).await,

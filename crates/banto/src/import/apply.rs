@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use banto_core::crypto::sha256;
 use banto_core::{Audience, Person, Redactor, Role, RunKind};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
+use banto_schedule::Arrival;
 use banto_store::{Adopted, Change, PastRun, Store};
 
 use super::files::{add_file, add_settings, destination};
@@ -42,13 +43,7 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
     }
     add_history(haul, config, &services, ledger).await?;
     add_tasks(haul, config, &services, ledger).await?;
-    for job in &haul.jobs {
-        let (what, version) = (format!("job {}", job.name), sha256(job.meaning().as_bytes()));
-        let replaces = ledger.version(&what).await?.is_some();
-        let add =
-            async || Ok(services.jobs.adopt(job, replaces).await?.map_err(|why| format!("Job {}: {why}.", job.name)));
-        ledger.once((&what, &version), &mut haul.report, add).await?;
-    }
+    add_jobs(haul, &services, ledger).await?;
     add_users(haul, &services::accounts(config, store, &models), ledger).await?;
 
     haul.report.skipped.extend(
@@ -66,9 +61,7 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool
 async fn add_people(Haul { people, links, report, .. }: &mut Haul, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
     let store = ledger.store;
     for (id, name) in people {
-        ledger
-            .once((&format!("person {id}"), &sha256(&name)), report, async || Ok(Ok(store.introduce(id, name).await?)))
-            .await?;
+        ledger.once((&format!("person {id}"), ""), report, async || Ok(Ok(store.introduce(id, name).await?))).await?;
     }
     for (alias, primary, note) in links {
         let link = async || {
@@ -135,13 +128,11 @@ async fn add_history(
         ledger.added += usize::from(store.add_past_deed(deed).await?);
     }
     for (conversation, picks) in &haul.picks {
-        ledger
-            .once(
-                (&format!("picks {conversation}"), picks.backend.as_deref().unwrap_or_default()),
-                report,
-                async || Ok(Ok(store.set_picks(conversation, picks).await?)),
-            )
-            .await?;
+        let (what, backend) = (format!("picks {conversation}"), picks.backend.as_deref().unwrap_or_default());
+        // The usual engine is news only after another.
+        if ledger.version(&what).await?.unwrap_or_default() != backend {
+            ledger.once((&what, backend), report, async || Ok(Ok(store.set_picks(conversation, picks).await?))).await?;
+        }
     }
     for place in &haul.followed {
         ledger
@@ -161,6 +152,26 @@ async fn add_history(
     Ok(())
 }
 
+async fn add_jobs(haul: &mut Haul, services: &Services, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    for job in &haul.jobs {
+        let (what, version) = (format!("job {}", job.name), sha256(job.meaning().as_bytes()));
+        let (switch, position) = (format!("switch of {what}"), job.is_enabled.to_string());
+        let arrival = match (ledger.version(&what).await?, ledger.version(&switch).await?) {
+            (None, _) => Arrival::First,
+            (Some(last), _) if last == version => continue,
+            (Some(_), last) => Arrival::Again { is_switched: last.is_some_and(|last| last != position) },
+        };
+        match services.jobs.adopt(job, arrival).await? {
+            Ok(()) => {
+                ledger.note(&switch, &position).await?;
+                ledger.note(&what, &version).await?;
+            }
+            Err(why) => haul.report.skipped.push(format!("Job {}: {why}.", job.name)),
+        }
+    }
+    Ok(())
+}
+
 async fn add_tasks(
     haul: &mut Haul,
     config: &Config,
@@ -169,14 +180,18 @@ async fn add_tasks(
 ) -> Result<(), Fault> {
     for FoundTask { mut task, sources, fingerprint } in std::mem::take(&mut haul.tasks) {
         let (name, at) = (task.uuid.clone(), task.at.to_string());
-        let (what, version) = (format!("task {name}"), format!("{fingerprint};{}", sources.join(";")));
+        let counts = String::from_iter(sources.iter().map(|(_, count)| format!(" {count}")));
+        let (what, version) = (format!("task {name}"), fingerprint + &counts);
         // The new copy takes the earlier one's place, so it must not know less.
         let last = ledger.version(&what).await?.unwrap_or_default();
-        let lost = last.split(';').skip(1).find(|source| !sources.contains(source));
+        let had = last.split(' ').skip(1).map(|count| count.parse().unwrap_or(0));
+        let lost = sources.iter().zip(had).find(|((_, count), had)| count < had).map(|((source, _), _)| source);
         task.steps.iter_mut().for_each(|(_, step)| step.hide_secrets(&config.redactor));
         let add = async || {
             if let Some(source) = lost {
-                return Ok(Err(format!("Task {name} stays as it came over earlier, since its {source} is gone.")));
+                return Ok(Err(format!(
+                    "Task {name} stays as it came over earlier, since {source} has less of it now."
+                )));
             }
             Ok(match services.tasks.adopt(task).await? {
                 Adopted::Stored => Ok(()),

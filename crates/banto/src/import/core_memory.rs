@@ -11,9 +11,9 @@ use super::ledger::{Ledger, mark};
 use crate::config;
 use crate::fault::Fault;
 
-const WHAT: &str = "core memory's paragraphs";
+const WHAT: &str = "core memory's lines";
 
-/// It gains the paragraphs that it lacks, but none that came over before: those may have been changed or removed since.
+/// It gains the lines that it lacks, but none that came over before: those may have been changed or removed since.
 pub async fn merge(from: &Path, to: &Path, ledger: &mut Ledger<'_>, report: &mut Report) -> Result<(), Fault> {
     let (old, own) = match [from, to].map(config::read) {
         [Ok(old), Ok(own)] => (old.unwrap_or_default(), own.unwrap_or_default()),
@@ -23,8 +23,9 @@ pub async fn merge(from: &Path, to: &Path, ledger: &mut Ledger<'_>, report: &mut
         }
     };
     let known = ledger.version(WHAT).await?.unwrap_or_default();
-    let is_new = |paragraph: &&str| !paragraph.trim().is_empty() && !known.contains(&mark(paragraph));
-    let new = Vec::from_iter(old.split("\n\n").filter(is_new));
+    let paragraphs = Vec::from_iter(old.split("\n\n").map(|paragraph| paragraph.trim_matches('\n')));
+    let marks = paragraphs.iter().flat_map(|paragraph| paragraph.lines().map(|line| mark_in(paragraph, line)));
+    let new = String::from_iter(marks.filter(|mark| !known.contains(mark)));
     if new.is_empty() {
         return Ok(());
     }
@@ -34,14 +35,35 @@ pub async fn merge(from: &Path, to: &Path, ledger: &mut Ledger<'_>, report: &mut
             return replace_private(to, fs::read(from)?);
         }
         let has_crlf = fs::read(to).is_ok_and(|bytes| bytes.contains(&b'\r'));
-        replace_private(to, extended(&own, &new).replace('\n', if has_crlf { "\r\n" } else { "\n" }))
+        let merged = paragraphs.iter().fold(own.clone(), |own, paragraph| extended(&own, paragraph, &known));
+        replace_private(to, merged.replace('\n', if has_crlf { "\r\n" } else { "\n" }))
     };
     write().map_err(|error| unwritten(to, &error))?;
-    ledger.note(WHAT, &(known + &String::from_iter(new.into_iter().map(mark)))).await
+    ledger.note(WHAT, &(known + &new)).await
 }
 
-fn extended(own: &str, new: &[&str]) -> String {
-    let lacking = new.iter().copied().filter(|paragraph| !own.contains(paragraph.trim()));
-    let paragraphs = [own].into_iter().chain(lacking).map(|text| text.trim_matches('\n'));
-    Vec::from_iter(paragraphs.filter(|text| !text.is_empty())).join("\n\n") + "\n"
+/// A paragraph goes by its first line, since the same line may say something else in another.
+fn mark_in(paragraph: &str, line: &str) -> String {
+    mark(&format!("{}\n{line}", paragraph.lines().next().unwrap_or_default()))
+}
+
+/// A new line goes after the nearest one before it that `own` has, or else into a paragraph at the end.
+fn extended(own: &str, paragraph: &str, known: &str) -> String {
+    let is_new = |line: &str| !known.contains(&mark_in(paragraph, line));
+    if own.contains(paragraph.trim()) || !paragraph.lines().any(is_new) {
+        return own.into();
+    }
+    let (mut lines, mut next) = (Vec::from_iter(own.trim_end().lines()), None);
+    for line in paragraph.lines() {
+        if is_new(line) {
+            lines.extend((next.is_none() && !lines.is_empty()).then_some(""));
+            let at = next.unwrap_or(lines.len());
+            lines.insert(at, line);
+            next = Some(at + 1);
+        } else {
+            let later = lines.iter().enumerate().skip(next.unwrap_or(0));
+            next = later.filter(|(_, own)| **own == line).map(|(at, _)| at + 1).next().or(next);
+        }
+    }
+    lines.join("\n") + "\n"
 }

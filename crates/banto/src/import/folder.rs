@@ -215,15 +215,17 @@ impl Database<'_> {
     }
 }
 
-/// How many frames of a write-ahead log belong to finished transactions, by their headers alone. `None` if it is cut short.
+/// How many frames of a write-ahead log belong to finished transactions, by their headers alone. `None` if those are damaged.
 /// The format is at <https://sqlite.org/fileformat.html#the_write_ahead_log>.
 fn committed_frames(log: &[u8]) -> Option<i64> {
     let Some((header, frames)) = log.split_first_chunk::<32>() else { return log.is_empty().then_some(0) };
     let page_size = u32::from_be_bytes(*header[8..].first_chunk()?) as usize;
     let frames = frames.chunks_exact(24 + page_size);
-    // A frame with other salts is left over from before the log began again.
-    let is_commit = |frame: &[u8]| frame[8..16] == header[16..24] && frame[4..8] != [0; 4];
-    frames.remainder().is_empty().then(|| frames.clone().rposition(is_commit).map_or(0, |index| index as i64 + 1))
+    // A frame with other salts is left over from before the log began again, which the first never is.
+    let is_current = |frame: &[u8]| frame[8..16] == header[16..24];
+    let is_commit = |frame: &[u8]| is_current(frame) && frame[4..8] != [0; 4];
+    let is_whole = frames.remainder().is_empty() && frames.clone().next().is_none_or(is_current);
+    is_whole.then(|| frames.clone().rposition(is_commit).map_or(0, |index| index as i64 + 1))
 }
 
 /// `None` if it is no text, or blank.

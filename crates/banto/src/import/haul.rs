@@ -68,8 +68,8 @@ pub struct Record {
 
 pub struct FoundTask {
     pub task: InheritedTask,
-    /// What it was read from.
-    pub sources: Vec<&'static str>,
+    /// What it was read from, each with how many records it gave.
+    pub sources: Vec<(&'static str, usize)>,
     /// Of all that was read.
     pub fingerprint: String,
 }

@@ -13,12 +13,11 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
         let (what, report) = (format!("user {}", old.username), &mut haul.report);
         let user = match ledger.version(&what).await? {
             // One who has been deleted stays so, and whoever has their name now is someone else.
+            // An empty note does not say who it was.
             Some(person) => {
-                let Some(user) = ledger.store.user_named(&old.username).await?.filter(|user| identity(user) == person)
-                else {
-                    continue;
-                };
-                update(&user, old, accounts, ledger, report).await?;
+                let is_same = |user: &User| person.is_empty() || identity(user) == person;
+                let Some(user) = ledger.store.user_named(&old.username).await?.filter(is_same) else { continue };
+                update(&user, (old, key.as_ref()), accounts, ledger, report).await?;
                 user
             }
             None => match accounts.adopt_user(old.clone()).await {
@@ -35,8 +34,13 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
                 }
             },
         };
-        if let Some(key) = key {
-            add_key(&user, key, accounts, ledger, report).await?;
+        add_key(&user, key.as_ref(), accounts, ledger, report).await?;
+    }
+    // With no users at all, this is another program's import.
+    for user in ledger.store.users().await?.iter().filter(|user| user.is_active && !haul.users.is_empty()) {
+        let is_gone = haul.users.iter().all(|(old, _)| old.username != user.username);
+        if is_gone && ledger.has(&format!("user {}", user.username), &identity(user)).await? {
+            haul.report.differs(format!("User {} is gone there, but can still sign in here.", user.username));
         }
     }
     Ok(())
@@ -44,16 +48,23 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
 
 async fn update(
     user: &User,
-    old: &User,
+    (old, key): (&User, Option<&ModelKey>),
     accounts: &Accounts,
     ledger: &mut Ledger<'_>,
     report: &mut Report,
 ) -> Result<(), Fault> {
+    let provider = if let Some(ModelKey::Opened { provider, .. }) = key { Some(*provider) } else { None };
     let mut changed = Vec::new();
     for detail in Detail::ALL {
         let (what, version) = entry(detail, old);
         let change = async || {
-            let result = accounts.adopt_detail(user, detail, old.clone()).await;
+            if detail.of(old) == detail.of(user) {
+                return Ok(Ok(()));
+            } else if detail.of(old).is_null() {
+                // Its row may be what is damaged.
+                return Ok(Err(kept(user, detail.name())));
+            }
+            let result = accounts.adopt_detail(user, detail, old.clone(), provider).await;
             Ok(result.map(|()| changed.push(detail.name())).map_err(|denied| refused(user, denied)))
         };
         ledger.once((&what, &version), report, change).await?;
@@ -67,14 +78,19 @@ async fn update(
 /// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.
 async fn add_key(
     user: &User,
-    key: &ModelKey,
+    key: Option<&ModelKey>,
     accounts: &Accounts,
     ledger: &mut Ledger<'_>,
     report: &mut Report,
 ) -> Result<(), Fault> {
     let what = format!("key {}", user.username);
     match key {
-        ModelKey::Opened { provider, key } => {
+        None => {
+            let is_kept = user.preferences.sealed_key.is_some() && ledger.version(&what).await?.is_some();
+            report.skipped.extend(is_kept.then(|| kept(user, "model key")));
+            Ok(())
+        }
+        Some(ModelKey::Opened { provider, key }) => {
             let replaces = ledger.version(&what).await?.is_some();
             let add = async || {
                 let result = accounts.adopt_model_key(&user.person, provider, key, replaces).await;
@@ -82,7 +98,7 @@ async fn add_key(
             };
             ledger.once((&what, &sha256(key.expose())), report, add).await
         }
-        ModelKey::Unreadable { ciphertext } => {
+        Some(ModelKey::Unreadable { ciphertext }) => {
             ledger.store.state_or(&format!("imported/key/{}", user.username), ciphertext).await?;
             Ok(())
         }
@@ -96,6 +112,10 @@ fn identity(user: &User) -> String {
 /// For the ledger.
 fn entry(detail: Detail, old: &User) -> (String, String) {
     (format!("{} of user {}", detail.name(), old.username), sha256(detail.of(old).to_string()))
+}
+
+fn kept(user: &User, what: &str) -> String {
+    format!("User {} has no {what} there any more, and keeps the one here.", user.username)
 }
 
 fn refused(user: &User, denied: Denied) -> String {

@@ -99,6 +99,21 @@ async fn the_home_of_each_release_opens_whole() {
 }
 
 #[tokio::test]
+async fn the_first_release_s_home_knows_what_has_been_imported() {
+    let model = FakeModel::echo();
+    let banto = on_file(&model).without("ENCRYPTION_KEY");
+    banto.run(&["restore", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/homes/0.1.0.tar.gz")]).await.ok();
+    banto.write("memory/core/memory.md", "Edited");
+    Installation::of("karakuri", &banto).import(&banto).await;
+    assert_eq!(banto.read("memory/core/memory.md"), "Edited");
+
+    let old = Installation::of("coding-agent", &banto);
+    old.sql("data/users.db", "UPDATE users SET is_active = 0 WHERE username = 'mika'");
+    assert_has(&old.import(&banto).await, &["mika has changed since the last import: being active."]);
+    assert_eq!(banto.sql(&["SELECT SUM(calls) FROM usage_totals WHERE model = 'sample-large'"]), ["11"]);
+}
+
+#[tokio::test]
 async fn a_damaged_backup_changes_nothing_and_a_good_one_keeps_what_it_replaces() {
     let model = FakeModel::echo();
     let banto = on_file(&model);
@@ -140,14 +155,22 @@ async fn a_damaged_backup_changes_nothing_and_a_good_one_keeps_what_it_replaces(
 
 #[tokio::test]
 async fn a_home_with_nothing_in_it_is_neither_backed_up_nor_exported() {
-    let banto = on_file(&FakeModel::echo());
-    fs::create_dir(banto.user_home().join("unmounted")).unwrap();
-    for home in ["mistyped", "unmounted"] {
+    let model = FakeModel::echo();
+    let banto = on_file(&model);
+    fs::create_dir_all(banto.user_home().join("unmounted/lost+found")).unwrap();
+    banto.run(&["--data-dir", "opened", "runs", "list"]).await.ok();
+    for home in ["mistyped", "unmounted", "opened"] {
         for command in ["backup", "export"] {
-            assert_has(banto.run(&["--data-dir", home, command]).await.failed(2), &["there is nothing in", home]);
+            assert_has(banto.run(&["--data-dir", home, command]).await.failed(2), &["has no data", home]);
         }
     }
     assert!(!banto.user_home().join("mistyped").exists());
+
+    banto.ask("Hi").await.ok();
+    std::os::unix::fs::symlink("../unmounted/.env", banto.path(".env")).unwrap();
+    let said = banto.run(&["backup"]).await;
+    assert_eq!(said.code, Some(1));
+    assert_has(&said.stderr, &[".env is a link that leads nowhere"]);
 }
 
 #[tokio::test]

@@ -14,6 +14,8 @@ use crate::import::folder::{Folder, text, time};
 use crate::import::haul::{FoundTask, Haul};
 
 const TABLE: &str = "tasks.csv";
+/// By how much the clocks of its database and its worker may differ.
+const CLOCK_GAP_MS: i64 = 60_000;
 
 pub fn read(folder: &Folder, haul: &mut Haul) {
     let base = folder
@@ -98,9 +100,11 @@ fn task(
         .flat_map(|line| [&line["updated_plan"], &line["plan"]])
         .find(|plan| plan.is_object())
         .unwrap_or(&Value::Null);
+    let worked_at =
+        messages.iter().map(|message| &message["timestamp"]).chain([&state["resumed_at"]]).filter_map(time).max();
     let (progress, environment) = (&state["planning_state"], &plan["selected_environment"]);
     let (standing, done) =
-        (standing(row, files.map(|(state, _)| *state)), progress["action_counter"].as_u64().unwrap_or(0));
+        (standing(row, files.map(|(state, _)| *state), worked_at), progress["action_counter"].as_u64().unwrap_or(0));
     let step = |(index, action): (u64, &Value)| PlanStep {
         text: [&action["purpose"], &action["task_id"]].into_iter().find_map(text).unwrap_or("Go on.").into(),
         state: if index < done || standing == Standing::Done { StepState::Done } else { StepState::Open },
@@ -114,10 +118,18 @@ fn task(
     let said =
         messages.iter().filter(|message| message["role"] == "user").filter_map(|message| text(&message["content"]));
     let mut steps = steps(&messages);
-    let records = json!({"summaries": summaries, "planning": planning, "tools": lines("tools.jsonl"), "state": state, "row": row});
+    let tools = lines("tools.jsonl");
+    let records = json!({"summaries": summaries, "planning": planning, "tools": tools, "state": state, "row": row});
     let fingerprint = sha256(json!([files.map(|(state, _)| state), metadata, messages, records]).to_string());
-    let sources =
-        [row.is_object().then_some("row in tasks.csv"), files.map(|_| "folder")].into_iter().flatten().collect();
+    let sources = vec![
+        (TABLE, usize::from(row.is_object())),
+        ("metadata.json", usize::from(metadata.is_object())),
+        ("task_state.json", usize::from(state.is_object())),
+        ("messages.jsonl", messages.len()),
+        ("summaries.jsonl", summaries.len()),
+        ("tools.jsonl", tools.len()),
+        ("planning", planning.len()),
+    ];
     steps.push(("import/records".into(), Step::Effect { result: records }));
     let task = InheritedTask {
         uuid: uuid.into(),
@@ -172,11 +184,14 @@ fn item(key: &Value) -> Option<(&'static str, Spot)> {
 }
 
 /// A paused task's row says `completed`, so its folder counts for more. Work whose outcome is unknown is never called done.
-fn standing(row: &Value, folder: Option<&str>) -> Standing {
+fn standing(row: &Value, folder: Option<&str>, worked_at: Option<i64>) -> Standing {
     let why = |otherwise: &str| text(&row["error_message"]).unwrap_or(otherwise).into();
+    // The row may be from its pause. One with no time is of an issue that became a pull request, whose folder stays in `running`.
+    let has_gone_on =
+        time(&row["completed_at"]).is_some_and(|at| folder == Some("running") || worked_at > Some(at + CLOCK_GAP_MS));
     match (folder, text(&row["status"])) {
         (Some("paused"), _) => Standing::Paused,
-        (_, Some("completed")) => Standing::Done,
+        (_, Some("completed")) if !has_gone_on => Standing::Done,
         (_, Some("failed")) => Standing::Failed(why("It failed under coding_agent.")),
         (_, Some("stopped")) => Standing::Stopped(why("It was stopped under coding_agent.")),
         (Some("completed"), _) => {

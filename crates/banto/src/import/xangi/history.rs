@@ -128,9 +128,9 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
         return haul.report.skipped.extend((cli != usual).then(|| {
             format!("The session in {conversation}, because banto does not drive {cli}. Its history is here.")
         }));
-    } else if cli != usual {
-        haul.picks.push((ConversationId::new(&conversation), Picks { backend: Some(cli.clone()), ..Picks::default() }));
     }
+    let picks = Picks { backend: (cli != usual).then(|| cli.clone()), ..Picks::default() };
+    haul.picks.push((ConversationId::new(&conversation), picks));
     let mut run = past_run(RunKind::report(), &conversation, Person::system(), "xangi's session", &session, last_at);
     // Nobody said this, so it is not shown as a message.
     run.new.input.duty = Some(Box::default());

@@ -88,7 +88,7 @@ async fn a_wrong_key_or_a_missing_table_loses_nothing_else() {
     assert_eq!((tasks(&banto).await, usage(&banto).await), (vec!["paused".into(), "done".into()], (11, 70_185)));
 
     fs::remove_file(old.root.join("tasks.csv")).unwrap();
-    assert_has(&old.import(&banto).await, &["its row in tasks.csv is gone", "nothing was changed"]);
+    assert_has(&old.import(&banto).await, &["tasks.csv has less of it", "nothing was changed"]);
 }
 
 #[tokio::test]
@@ -119,6 +119,48 @@ async fn a_task_that_has_gone_on_there_comes_over_again_unless_banto_has_taken_i
         assert_eq!(banto.sql(&["SELECT step_key FROM steps WHERE body LIKE '%tides are right%'"]).len(), 1);
         assert_has(&old.import(&banto).await, &["nothing was changed"]);
     }
+}
+
+#[tokio::test]
+async fn a_task_neither_loses_what_came_over_nor_counts_as_done_by_the_row_of_its_pause() {
+    let banto = banto();
+    let old = Installation::of("coding-agent", &banto);
+    old.import(&banto).await;
+    let [paused, running, completed] =
+        ["paused", "running", "completed"].map(|state| old.root.join(format!("contexts/{state}/{PAUSED}")));
+    let before = banto.json(&["tasks", "list"]).await;
+    for name in ["messages.jsonl", "task_state.json", &format!("planning/{PAUSED}.jsonl")] {
+        let whole = fs::read(paused.join(name)).unwrap();
+        fs::write(paused.join(name), "{\"cut").unwrap();
+        assert_has(&old.import(&banto).await, &[&format!("{PAUSED} stays as it came over")]);
+        assert_eq!(banto.json(&["tasks", "list"]).await, before);
+        fs::write(paused.join(name), whole).unwrap();
+    }
+
+    fs::create_dir_all(old.root.join("contexts/running")).unwrap();
+    fs::rename(paused, &running).unwrap();
+    old.import(&banto).await;
+    assert_eq!(tasks(&banto).await, ["stopped", "done"]);
+    fs::rename(running, completed).unwrap();
+    let later = json!({"role": "assistant", "content": "Hm.", "timestamp": "2026-02-13T00:00:00+00:00"});
+    old.edit(&format!("contexts/completed/{PAUSED}/messages.jsonl"), |text| format!("{text}{later}\n"));
+    old.import(&banto).await;
+    assert_has(banto.run(&["tasks", "show", PAUSED]).await.ok(), &["whether it succeeded is unknown"]);
+}
+
+#[tokio::test]
+async fn what_a_user_has_lost_there_or_chosen_here_is_named_and_stays() {
+    let banto = banto();
+    let old = Installation::of("coding-agent", &banto);
+    old.import(&banto).await;
+    banto.sql(&["UPDATE users SET body = REPLACE(body, 'openai/chat', 'anthropic')"]);
+    let before = banto.sql(&["SELECT body FROM users ORDER BY username"]);
+    old.sql("data/users.db", "UPDATE user_configs SET llm_model = 'sample-new' WHERE user_id = 1");
+    assert_has(&old.import(&banto).await, &["User mika: Their model has changed there"]);
+    old.sql("data/users.db", "DELETE FROM user_configs; DELETE FROM users WHERE id = 2");
+    let named = ["mika has no model there", "mika has no prompt", "mika has no model key", "ken.sato is gone there"];
+    assert_has(&old.import(&banto).await, &named);
+    assert_eq!(banto.sql(&["SELECT body FROM users ORDER BY username"]), before);
 }
 
 #[tokio::test]

@@ -115,6 +115,13 @@ async fn a_later_import_undoes_no_edit_of_core_memory() {
     old.import(&banto).await;
     assert_eq!(banto.read(FILE), format!("{}\n\nThe key is with Mio.\n", edited.trim()));
 
+    old.edit(&format!("data/{FILE}"), |text| {
+        text.replace("水曜日\r\n", "水曜日\r\n- 朝は九時から\r\n").replace("巻く", "巻く\r\n- 傘は貸す")
+    });
+    old.import(&banto).await;
+    let list = "# 店のこと\n- 朝は九時から\n- 定休日は木曜日\n- 柱時計のねじは毎週月曜に巻く\n- 傘は貸す\n\n";
+    assert!(banto.read(FILE).starts_with(list) && banto.read(FILE).ends_with("Mio.\n"), "{}", banto.read(FILE));
+
     fs::remove_file(banto.path(FILE)).unwrap();
     old.edit(&format!("data/{FILE}"), |text| text + "\r\nThe cat is in.");
     old.import(&banto).await;
@@ -124,12 +131,14 @@ async fn a_later_import_undoes_no_edit_of_core_memory() {
 #[tokio::test]
 async fn a_damaged_log_of_a_database_is_named() {
     type Damage = fn(&mut Vec<u8>);
-    let damages: [(Damage, bool); 5] = [
+    let damages: [(Damage, bool); 7] = [
         (|_| {}, false),
         (Vec::clear, false),
         (|log| log.truncate(3000), true),
         (|log| log[100] ^= 1, true),
         (|log| log[0] = 0, true),
+        (|log| log[17] ^= 1, true),
+        (|log| log[32..].fill(0), true),
     ];
     for (number, (damage, is_named)) in damages.into_iter().enumerate() {
         let banto = banto();

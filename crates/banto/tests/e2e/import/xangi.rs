@@ -164,4 +164,27 @@ async fn the_later_layout_comes_over_and_a_workspace_elsewhere_stays_in_use() {
     assert!(!report.contains("sessions.json"), "{report}");
     assert_has(&banto.read(".env"), &["\nAUTO_REPLY_CHANNELS=1400000000000000101\n", workspace.to_str().unwrap()]);
     assert_has(&banto.sql(&["SELECT body FROM picks"]).concat(), &["codex"]);
+
+    old.edit("../garden/.xangi/sessions.json", |text| text.replace("codex", "claude-code"));
+    old.import(&banto).await;
+    assert!(!banto.sql(&["SELECT body FROM picks"]).concat().contains("codex"));
+}
+
+#[tokio::test]
+async fn a_job_that_changes_there_stays_removed_or_off_here() {
+    const FILE: &str = "workspace/.xangi/schedules.json";
+    let banto = banto();
+    let old = Installation::of("xangi", &banto);
+    old.import(&banto).await;
+    let jobs = async |fields| columns(&banto.json(&["schedule", "list"]).await, fields);
+    let names = jobs(&["name"]).await;
+    banto.run(&["schedule", "remove", &names[0]]).await.ok();
+    banto.run(&["schedule", "toggle", &names[1]]).await.ok();
+    old.edit(FILE, |text| {
+        text.replace("30 7 * * *", "31 7 * * *")
+            .replace("45 6 * * 4", "46 6 * * 4")
+            .replace("\"enabled\": false", "\"enabled\": true")
+    });
+    assert_has(&old.import(&banto).await, &[&format!("{}: it has changed there, but has been removed", names[0])]);
+    assert_eq!(jobs(&["schedule", "enabled"]).await[..2], ["46 6 * * 4|false", "15 * * * *|true"]);
 }
