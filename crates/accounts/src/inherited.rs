@@ -55,8 +55,8 @@ impl Accounts {
         Ok(user)
     }
 
-    /// Gives `user` this detail as `old` has it, and leaves the rest. `provider` is whose key they had there.
-    pub async fn adopt_detail(&self, user: &User, detail: Detail, old: User, provider: Option<&str>) -> Result<()> {
+    /// Gives `user` this detail as `old` has it, and leaves the rest. `provider` is the service that they used there.
+    pub async fn adopt_detail(&self, user: &User, detail: Detail, old: User, provider: &str) -> Result<()> {
         let person = &user.person;
         let user = match detail {
             Detail::Name => self.change(person, |user| user.display_name = old.display_name).await,
@@ -79,7 +79,7 @@ impl Accounts {
         let sealed = self.seal(person, key).map_err(Denied::Unavailable)?;
         let keep = |user: &mut User| {
             let own = &mut user.preferences;
-            if is_same_service(own, Some(provider)) && (replaces || own.sealed_key.is_none()) {
+            if is_same_service(own, provider) && (replaces || own.sealed_key.is_none()) {
                 (own.provider, own.sealed_key) = (Some(provider.into()), Some(sealed));
             }
         };
@@ -88,8 +88,8 @@ impl Accounts {
 }
 
 /// A key or a model's name must not go to another service or address that they have chosen since.
-fn is_same_service(own: &Preferences, provider: Option<&str>) -> bool {
-    own.base_url.is_none() && own.provider.as_deref().is_none_or(|own| Some(own) == provider)
+fn is_same_service(own: &Preferences, provider: &str) -> bool {
+    own.base_url.is_none() && own.provider.as_deref().is_none_or(|own| own == provider)
 }
 
 /// `stored` is the nonce, the tag and the ciphertext, in base64. The key is 32 bytes in base64, or else its own bytes.

@@ -67,17 +67,20 @@ pub async fn back_up(config: &Config, store: &Store, options: Backup) -> Result<
     archive.append_path_with_name(scratch.path().join(DATABASE), DATABASE).map_err(unwritten)?;
     let left_out =
         [&[DATABASE][..], &WITH_DATABASE, &TRANSIENT, if options.without_workspace { &WORK } else { &[] }].concat();
-    let is_wanted = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
+    let is_wanted = |entry: &Path| {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
         let is_left_out = left_out.contains(&&*name) || name.starts_with(SET_ASIDE) || name.ends_with(".tar.gz");
-        !((entry.depth() == 0 && is_left_out) || name.starts_with(Home::SCRATCH) || entry.path() == path)
+        let is_top = entry.parent() == Some(&config.home.0);
+        !((is_top && is_left_out) || name.starts_with(Home::SCRATCH) || entry == path)
     };
-    let (tops, mut unread) = (config.home.0.read_dir()?.collect::<io::Result<Vec<_>>>()?, 0);
-    for link in tops.iter().map(|top| top.path()).filter(|path| path.is_symlink() && !path.exists()) {
+    let tops = config.home.0.read_dir()?.map(|top| Ok(top?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut unread = 0;
+    for link in tops.iter().filter(|top| is_wanted(top) && top.is_symlink() && !top.exists()) {
         warn(&format!("left out: {} is a link that leads nowhere", link.display()));
         unread += 1;
     }
-    for entry in tops.iter().flat_map(|top| WalkDir::new(top.path()).into_iter().filter_entry(is_wanted)) {
+    for entry in tops.iter().flat_map(|top| WalkDir::new(top).into_iter().filter_entry(|entry| is_wanted(entry.path())))
+    {
         match entry.map_err(io::Error::from).and_then(|entry| Item::open(&entry, &config.home.0)) {
             Ok(item) => item.append_to(&mut archive).map_err(unwritten)?,
             // The daemon has just removed it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use banto_core::crypto::sha256;
-use banto_core::{Audience, Person, Redactor, Role, RunKind};
+use banto_core::{Audience, Person, Picks, Redactor, Role, RunKind};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
 use banto_schedule::Arrival;
 use banto_store::{Adopted, Change, PastRun, Store};
@@ -12,6 +12,7 @@ use super::files::{add_file, add_settings, destination};
 use super::haul::{FoundTask, Haul, Record};
 use super::ledger::{Ledger, mark};
 use super::users::add_users;
+use crate::cli::Import;
 use crate::config::Config;
 use crate::engines::ModelChoice;
 use crate::fault::Fault;
@@ -20,15 +21,15 @@ use crate::services::{self, Services};
 const RECORDS_AT_ONCE: usize = 500;
 
 /// Returns how many things were new. In a dry run, `config` is that of a scratch home, and no workspace is copied there.
-pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, is_dry: bool) -> Result<usize, Fault> {
-    let ledger = &mut Ledger { store, added: 0 };
+pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, import: &Import) -> Result<usize, Fault> {
+    let ledger = &mut Ledger { store, program: import.program.name(), added: 0 };
     // With PostgreSQL, nothing else would show that the home is banto's and not the old program's.
     config.home.create()?;
     std::fs::create_dir_all(config.home.locks()).map_err(|error| config.home.unusable(&error))?;
     add_settings(haul, config, ledger).await?;
     let config = Config::load(&config.flags)?;
     let config = &Config { redactor: haul.redactor(&config.redactor), ..config };
-    for (path, content) in haul.files.iter().filter(|(path, _)| !is_dry || !path.starts_with("workspace")) {
+    for (path, content) in haul.files.iter().filter(|(path, _)| !import.dry_run || !path.starts_with("workspace")) {
         add_file(path, &destination(config, path), content, ledger, &mut haul.report).await?;
     }
 
@@ -127,12 +128,17 @@ async fn add_history(
     for deed in &haul.deeds {
         ledger.added += usize::from(store.add_past_deed(deed).await?);
     }
-    for (conversation, picks) in &haul.picks {
-        let (what, backend) = (format!("picks {conversation}"), picks.backend.as_deref().unwrap_or_default());
-        // The usual engine is news only after another.
-        if ledger.version(&what).await?.unwrap_or_default() != backend {
-            ledger.once((&what, backend), report, async || Ok(Ok(store.set_picks(conversation, picks).await?))).await?;
+    for (conversation, backend) in &haul.backends {
+        let (what, own) = (format!("engine of {conversation}"), store.picks(conversation).await?);
+        let last = ledger.version(&what).await?.filter(|last| !last.is_empty());
+        if last == *backend {
+            continue;
         }
+        // An engine that was chosen here stands. A model belongs to its engine.
+        if last == own.backend {
+            store.set_picks(conversation, &Picks { backend: backend.clone(), model: None, ..own }).await?;
+        }
+        ledger.note(&what, backend.as_deref().unwrap_or_default()).await?;
     }
     for place in &haul.followed {
         ledger

@@ -90,15 +90,14 @@ pub async fn add_file(
             return Ok(());
         }
     };
-    let what = format!("file {shown}");
-    if let (true, Content::Copy(from)) = (name == CORE_MEMORY && !ledger.has(&what, &identity).await?, content) {
+    if let (true, Content::Copy(from)) = (name == CORE_MEMORY, content) {
         return core_memory::merge(from, to, ledger, report).await;
     }
     let add = async || {
         let written = put(to, content, &identity).map(|aside| kept = aside);
         written.map(Ok).map_err(|error| unwritten(to, &error))
     };
-    ledger.once((&what, &identity), report, add).await?;
+    ledger.once((&format!("file {shown}"), &identity), report, add).await?;
     report
         .differences
         .extend(kept.map(|kept| format!("The home had another {shown}, which is now {}.", kept.display())));

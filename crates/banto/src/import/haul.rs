@@ -5,9 +5,7 @@ use std::path::PathBuf;
 
 use banto_core::crypto::sha256;
 use banto_core::settings::is_secret_name;
-use banto_core::{
-    Audience, ConversationId, Input, NewRun, Person, PersonId, Picks, Place, Redactor, RunKind, Secret, Status,
-};
+use banto_core::{Audience, ConversationId, Input, NewRun, Person, PersonId, Place, Redactor, RunKind, Secret, Status};
 use banto_forge::InheritedTask;
 use banto_schedule::InheritedJob;
 use banto_store::{Kind, PastDeed, PastRun, User};
@@ -28,13 +26,16 @@ pub struct Haul {
     pub kept_notes: Option<(String, Date)>,
     /// In order, within each conversation.
     pub runs: Vec<PastRun>,
-    pub picks: Vec<(ConversationId, Picks)>,
+    /// `None` is the usual engine.
+    pub backends: Vec<(ConversationId, Option<String>)>,
     pub followed: Vec<Place>,
     pub states: Vec<(String, String)>,
     pub deeds: Vec<PastDeed>,
     pub jobs: Vec<InheritedJob>,
     pub tasks: Vec<FoundTask>,
     pub users: Vec<(User, Option<ModelKey>)>,
+    /// The service that the users' models and keys are for.
+    pub provider: &'static str,
     pub report: Report,
 }
 
@@ -43,7 +44,7 @@ impl Haul {
     pub fn redactor(&self, of_settings: &Redactor) -> Redactor {
         let idle = self.settings.idle_variables.iter().filter(|(name, _)| is_secret_name(name));
         let keys = self.users.iter().filter_map(|(_, key)| match key {
-            Some(ModelKey::Opened { key, .. }) => Some(key.clone()),
+            Some(ModelKey::Opened(key)) => Some(key.clone()),
             _ => None,
         });
         idle.map(|(_, value)| Secret::new(value)).chain(keys).fold(of_settings.clone(), |all, secret| all.with(&secret))
@@ -75,7 +76,7 @@ pub struct FoundTask {
 }
 
 pub enum ModelKey {
-    Opened { provider: &'static str, key: Secret },
+    Opened(Secret),
     Unreadable { ciphertext: String },
 }
 

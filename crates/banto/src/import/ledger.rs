@@ -8,18 +8,20 @@ use crate::fault::Fault;
 
 pub struct Ledger<'a> {
     pub store: &'a Store,
+    /// Several may be imported into one home, and each has its own version of a file or a setting.
+    pub program: &'static str,
     pub added: usize,
 }
 
 impl Ledger<'_> {
     /// A fingerprint, since what is noted may be a secret.
-    fn key(what: &str) -> String {
-        format!("imported/{}", sha256(what.as_bytes()))
+    fn key(&self, what: &str) -> String {
+        format!("imported/{}/{}", self.program, sha256(what.as_bytes()))
     }
 
     /// Which version of it came over last.
     pub async fn version(&self, what: &str) -> Result<Option<String>, Fault> {
-        Ok(self.store.state(&Self::key(what)).await?)
+        Ok(self.store.state(&self.key(what)).await?)
     }
 
     pub async fn has(&self, what: &str, version: &str) -> Result<bool, Fault> {
@@ -28,7 +30,7 @@ impl Ledger<'_> {
 
     pub async fn note(&mut self, what: &str, version: &str) -> Result<(), Fault> {
         self.added += 1;
-        Ok(self.store.set_state(&Self::key(what), version).await?)
+        Ok(self.store.set_state(&self.key(what), version).await?)
     }
 
     /// Adds it, unless this version was the last to come over. The inner error is why this one thing cannot.

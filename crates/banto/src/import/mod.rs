@@ -109,7 +109,7 @@ pub async fn run(config: &Config, import: &Import) -> Result<(), Fault> {
             (config, storage::open(config).await?)
         }
     };
-    let added = apply::apply(&mut haul, target, &store, import.dry_run).await;
+    let added = apply::apply(&mut haul, target, &store, import).await;
     store.close().await;
     haul.report.skipped.splice(..0, folder.take_faults());
 

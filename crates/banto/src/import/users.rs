@@ -13,11 +13,10 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
         let (what, report) = (format!("user {}", old.username), &mut haul.report);
         let user = match ledger.version(&what).await? {
             // One who has been deleted stays so, and whoever has their name now is someone else.
-            // An empty note does not say who it was.
             Some(person) => {
-                let is_same = |user: &User| person.is_empty() || identity(user) == person;
+                let is_same = |user: &User| identity(user) == person;
                 let Some(user) = ledger.store.user_named(&old.username).await?.filter(is_same) else { continue };
-                update(&user, (old, key.as_ref()), accounts, ledger, report).await?;
+                update(&user, (old, haul.provider), accounts, ledger, report).await?;
                 user
             }
             None => match accounts.adopt_user(old.clone()).await {
@@ -34,9 +33,9 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
                 }
             },
         };
-        add_key(&user, key.as_ref(), accounts, ledger, report).await?;
+        add_key(&user, (key.as_ref(), haul.provider), accounts, ledger, report).await?;
     }
-    // With no users at all, this is another program's import.
+    // With no users at all, their database may be what is missing.
     for user in ledger.store.users().await?.iter().filter(|user| user.is_active && !haul.users.is_empty()) {
         let is_gone = haul.users.iter().all(|(old, _)| old.username != user.username);
         if is_gone && ledger.has(&format!("user {}", user.username), &identity(user)).await? {
@@ -48,12 +47,11 @@ pub async fn add_users(haul: &mut Haul, accounts: &Accounts, ledger: &mut Ledger
 
 async fn update(
     user: &User,
-    (old, key): (&User, Option<&ModelKey>),
+    (old, provider): (&User, &str),
     accounts: &Accounts,
     ledger: &mut Ledger<'_>,
     report: &mut Report,
 ) -> Result<(), Fault> {
-    let provider = if let Some(ModelKey::Opened { provider, .. }) = key { Some(*provider) } else { None };
     let mut changed = Vec::new();
     for detail in Detail::ALL {
         let (what, version) = entry(detail, old);
@@ -78,7 +76,7 @@ async fn update(
 /// A key that could not be read is tried again by the next import, which may have the right `ENCRYPTION_KEY`.
 async fn add_key(
     user: &User,
-    key: Option<&ModelKey>,
+    (key, provider): (Option<&ModelKey>, &str),
     accounts: &Accounts,
     ledger: &mut Ledger<'_>,
     report: &mut Report,
@@ -90,7 +88,7 @@ async fn add_key(
             report.skipped.extend(is_kept.then(|| kept(user, "model key")));
             Ok(())
         }
-        Some(ModelKey::Opened { provider, key }) => {
+        Some(ModelKey::Opened(key)) => {
             let replaces = ledger.version(&what).await?.is_some();
             let add = async || {
                 let result = accounts.adopt_model_key(&user.person, provider, key, replaces).await;

@@ -104,10 +104,14 @@ async fn the_first_release_s_home_knows_what_has_been_imported() {
     let banto = on_file(&model).without("ENCRYPTION_KEY");
     banto.run(&["restore", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/homes/0.1.0.tar.gz")]).await.ok();
     banto.write("memory/core/memory.md", "Edited");
-    Installation::of("karakuri", &banto).import(&banto).await;
-    assert_eq!(banto.read("memory/core/memory.md"), "Edited");
+    let [karakuri, old] = ["karakuri", "coding-agent"].map(|program| Installation::of(program, &banto));
+    for untouched in [&karakuri, &old] {
+        assert_has(&untouched.import(&banto).await, &["nothing was changed"]);
+    }
+    karakuri.edit("data/memory/core/memory.md", |text| text + "\n\nThe cat is in.\n");
+    karakuri.import(&banto).await;
+    assert_eq!(banto.read("memory/core/memory.md"), "Edited\n\nThe cat is in.\n");
 
-    let old = Installation::of("coding-agent", &banto);
     old.sql("data/users.db", "UPDATE users SET is_active = 0 WHERE username = 'mika'");
     assert_has(&old.import(&banto).await, &["mika has changed since the last import: being active."]);
     assert_eq!(banto.sql(&["SELECT SUM(calls) FROM usage_totals WHERE model = 'sample-large'"]), ["11"]);
@@ -167,6 +171,8 @@ async fn a_home_with_nothing_in_it_is_neither_backed_up_nor_exported() {
     assert!(!banto.user_home().join("mistyped").exists());
 
     banto.ask("Hi").await.ok();
+    std::os::unix::fs::symlink("../unmounted/models", banto.path("huggingface")).unwrap();
+    banto.run(&["backup"]).await.ok();
     std::os::unix::fs::symlink("../unmounted/.env", banto.path(".env")).unwrap();
     let said = banto.run(&["backup"]).await;
     assert_eq!(said.code, Some(1));

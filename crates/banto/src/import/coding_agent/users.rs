@@ -12,7 +12,7 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
     let Some(database) = places.iter().find_map(|path| folder.database(path)) else { return };
     let (configs, settings) = (database.rows("user_configs"), &haul.settings);
     let section = settings.get("LLM_PROVIDER").or(settings.leaf("llm.provider")).unwrap_or("openai");
-    let provider = ["ollama", "lmstudio"].into_iter().find(|known| *known == section).unwrap_or("openai/chat");
+    haul.provider = ["ollama", "lmstudio"].into_iter().find(|known| *known == section).unwrap_or("openai/chat");
     let shared_model =
         settings.get(&format!("{}_MODEL", section.to_uppercase())).or(settings.leaf(&format!("llm.{section}.model")));
 
@@ -23,7 +23,7 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
         };
         let own = configs.iter().find(|config| config["user_id"] == row["id"]).unwrap_or(&Value::Null);
         let key = text(&own["llm_api_key"]).map(|stored| match open_old_key(settings.get("ENCRYPTION_KEY"), stored) {
-            Some(key) => ModelKey::Opened { provider, key },
+            Some(key) => ModelKey::Opened(key),
             None => ModelKey::Unreadable { ciphertext: stored.into() },
         });
         if let Some(ModelKey::Unreadable { .. }) = key {
@@ -42,7 +42,7 @@ pub fn read(folder: &Folder, haul: &mut Haul) {
     haul.report.count("users", haul.users.len());
     haul.report.count(
         "users' model keys",
-        haul.users.iter().filter(|(_, key)| matches!(key, Some(ModelKey::Opened { .. }))).count(),
+        haul.users.iter().filter(|(_, key)| matches!(key, Some(ModelKey::Opened(_)))).count(),
     );
     if haul.users.iter().any(|(user, key)| user.preferences.model.is_some() && key.is_none()) {
         haul.report

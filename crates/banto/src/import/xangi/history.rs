@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use banto_agent::inherited_session;
-use banto_core::{ConversationId, Person, PersonId, Picks, Reply, Role, RunKind, Status, Step, now_ms};
+use banto_core::{ConversationId, Person, PersonId, Reply, Role, RunKind, Status, Step, now_ms};
 use banto_schedule::Task;
 use banto_store::{PastRun, PastUsage};
 use serde_json::{Value, json};
@@ -129,8 +129,7 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
             format!("The session in {conversation}, because banto does not drive {cli}. Its history is here.")
         }));
     }
-    let picks = Picks { backend: (cli != usual).then(|| cli.clone()), ..Picks::default() };
-    haul.picks.push((ConversationId::new(&conversation), picks));
+    haul.backends.push((ConversationId::new(&conversation), (cli != usual).then(|| cli.clone())));
     let mut run = past_run(RunKind::report(), &conversation, Person::system(), "xangi's session", &session, last_at);
     // Nobody said this, so it is not shown as a message.
     run.new.input.duty = Some(Box::default());

@@ -213,3 +213,13 @@ async fn each_secret_keeps_its_owner_and_none_is_stored_with_a_task() {
     assert_has(&banto.read(".env"), &["\nWIKI_TOKEN=made-up-key-c"]);
     assert_has(banto.run(&["export"]).await.ok(), &["Use [hidden], [hidden], [hidden] or [hidden]."]);
 }
+
+#[tokio::test]
+async fn a_user_s_new_model_comes_over_without_their_key() {
+    let banto = banto();
+    let old = Installation::of("coding-agent", &banto);
+    old.import(&banto).await;
+    old.sql("data/users.db", "UPDATE user_configs SET llm_model = 'sample-new', llm_api_key = NULL WHERE user_id = 1");
+    assert_has(&old.import(&banto).await, &["mika has changed since the last import: model."]);
+    assert_has(&banto.sql(&["SELECT body FROM users WHERE username = 'mika'"])[0], &["sample-new"]);
+}

@@ -240,3 +240,29 @@ async fn imported_core_memory_is_searched_and_tidied() {
         "# Shop\r\n\r\nClosed on Wednesdays.\r\n\r\nOolong is 600 yen.\r\n"
     );
 }
+
+#[tokio::test]
+async fn core_memory_gains_what_is_new_there_in_its_place_and_nothing_else() {
+    const FILE: &str = "memory/core/memory.md";
+    // As first imported, as it is here and there later, and merged.
+    let cases = [
+        ["# Shop|- a|- b", "# Shop|- a", "# Store|- a|- b", "# Shop|# Store|- a"],
+        ["# Shop|- a", "# Mine|- a", "# Shop|- new|- a", "# Mine|- new|- a"],
+        ["# Shop|- a", "# Shop|- b|- a", "# Shop|- a|- b|- c", "# Shop|- b|- a|- c"],
+        ["Open.", "Open.||Never on Monday.", "Open.||on Monday.", "Open.||Never on Monday.||on Monday."],
+        ["# Ann|- tea", "# Ann|- tea", "# Ann|- tea||# Bob|- tea", "# Ann|- tea||# Bob|- tea"],
+        ["# Ann|- tea||# Bob|- tea", "# Ann|- tea", "# Ann|- tea||# Bob|- tea|- golf", "# Ann|- tea||- golf"],
+        ["One.||Two.", "Two.", "Two.||One.", "Two."],
+    ];
+    for case in cases {
+        let [first, here, there, merged] = case.map(|text| text.replace('|', "\n") + "\n");
+        let banto = banto();
+        let old = Installation::of("karakuri", &banto);
+        old.edit(&format!("data/{FILE}"), |_| first);
+        old.import(&banto).await;
+        banto.write(FILE, &here);
+        old.edit(&format!("data/{FILE}"), |_| there);
+        old.import(&banto).await;
+        assert_eq!(banto.read(FILE), merged, "{case:?}");
+    }
+}

@@ -146,3 +146,18 @@ async fn what_the_home_had_is_kept_and_a_running_daemon_has_to_stop_first() {
     old.import(&banto).await;
     assert_eq!((banto.read("AGENT.md").as_str(), banto.path("cron/sns-digest").exists()), ("You are Kinako.", false));
 }
+
+#[tokio::test]
+async fn three_programs_in_one_home_do_not_undo_each_other() {
+    let banto = banto();
+    let installations = PROGRAMS.map(|program| Installation::of(program, &banto));
+    for old in &installations {
+        old.import(&banto).await;
+    }
+    let files = || [".env", "AGENT.md", "memory/core/memory.md"].map(|name| banto.read(name));
+    let before = files();
+    for old in &installations {
+        assert_has(&old.import(&banto).await, &["nothing was changed"]);
+        assert_eq!(files(), before);
+    }
+}

@@ -165,9 +165,18 @@ async fn the_later_layout_comes_over_and_a_workspace_elsewhere_stays_in_use() {
     assert_has(&banto.read(".env"), &["\nAUTO_REPLY_CHANNELS=1400000000000000101\n", workspace.to_str().unwrap()]);
     assert_has(&banto.sql(&["SELECT body FROM picks"]).concat(), &["codex"]);
 
-    old.edit("../garden/.xangi/sessions.json", |text| text.replace("codex", "claude-code"));
-    old.import(&banto).await;
-    assert!(!banto.sql(&["SELECT body FROM picks"]).concat().contains("codex"));
+    let mut there = "codex";
+    for (here, later, expected) in
+        [("codex", "claude-code", "null|null|/shop"), ("gemini", "codex", "gemini|mine|/shop")]
+    {
+        let own = json!({"backend": here, "model": "mine", "project": "/shop"});
+        banto.sql(&[&format!("UPDATE picks SET body = '{own}'")]);
+        old.edit("../garden/.xangi/sessions.json", |text| text.replace(there, later));
+        old.import(&banto).await;
+        let picks: Value = banto.sql(&["SELECT body FROM picks"])[0].parse().unwrap();
+        assert_eq!(columns(&json!([picks]), &["backend", "model", "project"]), [expected]);
+        there = later;
+    }
 }
 
 #[tokio::test]
