@@ -65,8 +65,8 @@ impl Accounts {
             Detail::Activity => self.change(person, |user| user.is_active = old.is_active).await,
             Detail::Login => self.set_login(user, old.login, None).await,
             Detail::Model if !is_same_service(&user.preferences, provider) => Err(Denied::Wrong(notice!(
-                "Their model has changed there, but they have chosen another service here.",
-                "移行元でモデルが変わりましたが、こちらでは別のサービスが選ばれています。"
+                "Their model has changed there, but they use another service here.",
+                "移行元でモデルが変わりましたが、こちらでは別のサービスを使っています。"
             ))),
             Detail::Model => self.change(person, |user| user.preferences.model = old.preferences.model).await,
             Detail::Prompt => self.change(person, |user| user.preferences.prompt = old.preferences.prompt).await,

@@ -33,6 +33,7 @@ pub use dates::{ALL_DAYS, Day};
 pub use evaluator::{Evaluator, Remembering};
 pub use indexer::Indexer;
 pub use lookup::Profile;
+pub use paragraphs::heading_level;
 pub use recall::CORE_SHARE;
 pub use search::{Hit, Search};
 pub use tidy::Tidy;

@@ -41,7 +41,7 @@ fn paragraphs_of(text: &str) -> Vec<Paragraph<'_>> {
 }
 
 /// People leave the space out of `##Ann`, but `#general` is a channel.
-fn heading_level(line: &str) -> Option<usize> {
+pub fn heading_level(line: &str) -> Option<usize> {
     let rest = line.trim_start_matches('#');
     let level = line.len() - rest.len();
     (level > 1 || (level == 1 && rest.starts_with(char::is_whitespace))).then_some(level)

@@ -67,15 +67,13 @@ pub async fn back_up(config: &Config, store: &Store, options: Backup) -> Result<
     archive.append_path_with_name(scratch.path().join(DATABASE), DATABASE).map_err(unwritten)?;
     let left_out =
         [&[DATABASE][..], &WITH_DATABASE, &TRANSIENT, if options.without_workspace { &WORK } else { &[] }].concat();
-    let is_wanted = |entry: &Path| {
-        let name = entry.file_name().unwrap_or_default().to_string_lossy();
-        let is_left_out = left_out.contains(&&*name) || name.starts_with(SET_ASIDE) || name.ends_with(".tar.gz");
-        let is_top = entry.parent() == Some(&config.home.0);
-        !((is_top && is_left_out) || name.starts_with(Home::SCRATCH) || entry == path)
-    };
-    let tops = config.home.0.read_dir()?.map(|top| Ok(top?.path())).collect::<io::Result<Vec<_>>>()?;
+    let name_of = |entry: &Path| entry.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let is_wanted = |entry: &Path| !name_of(entry).starts_with(Home::SCRATCH) && entry != path;
+    let is_left_out = |name: &str| left_out.contains(&name) || name.starts_with(SET_ASIDE) || name.ends_with(".tar.gz");
+    let mut tops = config.home.0.read_dir()?.map(|top| Ok(top?.path())).collect::<io::Result<Vec<_>>>()?;
+    tops.retain(|top| is_wanted(top) && !is_left_out(&name_of(top)));
     let mut unread = 0;
-    for link in tops.iter().filter(|top| is_wanted(top) && top.is_symlink() && !top.exists()) {
+    for link in tops.iter().filter(|top| top.is_symlink() && !top.exists()) {
         warn(&format!("left out: {} is a link that leads nowhere", link.display()));
         unread += 1;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use banto_core::crypto::sha256;
+use banto_core::crypto::{sha256, short_sha256};
 use banto_core::{Audience, Person, Picks, Redactor, Role, RunKind};
 use banto_memory::{MAX_ENTRY_BYTES, Source};
 use banto_schedule::Arrival;
@@ -10,7 +10,7 @@ use banto_store::{Adopted, Change, PastRun, Store};
 
 use super::files::{add_file, add_settings, destination};
 use super::haul::{FoundTask, Haul, Record};
-use super::ledger::{Ledger, mark};
+use super::ledger::Ledger;
 use super::users::add_users;
 use crate::cli::Import;
 use crate::config::Config;
@@ -43,6 +43,7 @@ pub async fn apply(haul: &mut Haul, config: &Config, store: &Store, import: &Imp
         ledger.once(("core memory's notes", &sha256(text)), &mut haul.report, adopt).await?;
     }
     add_history(haul, config, &services, ledger).await?;
+    add_engines(haul, ledger).await?;
     add_tasks(haul, config, &services, ledger).await?;
     add_jobs(haul, &services, ledger).await?;
     add_users(haul, &services::accounts(config, store, &models), ledger).await?;
@@ -102,6 +103,11 @@ async fn add_records(haul: &Haul, services: &Services, ledger: &mut Ledger<'_>) 
     Ok(())
 }
 
+/// The version of a profile or a day is the marks of the lines that have come over.
+fn mark(line: &str) -> String {
+    short_sha256(line.trim(), 6) + " "
+}
+
 fn parts(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let part;
@@ -128,18 +134,6 @@ async fn add_history(
     for deed in &haul.deeds {
         ledger.added += usize::from(store.add_past_deed(deed).await?);
     }
-    for (conversation, backend) in &haul.backends {
-        let (what, own) = (format!("engine of {conversation}"), store.picks(conversation).await?);
-        let last = ledger.version(&what).await?.filter(|last| !last.is_empty());
-        if last == *backend {
-            continue;
-        }
-        // An engine that was chosen here stands. A model belongs to its engine.
-        if last == own.backend {
-            store.set_picks(conversation, &Picks { backend: backend.clone(), model: None, ..own }).await?;
-        }
-        ledger.note(&what, backend.as_deref().unwrap_or_default()).await?;
-    }
     for place in &haul.followed {
         ledger
             .once((&format!("thread {place}"), ""), report, async || {
@@ -154,6 +148,24 @@ async fn add_history(
         if own.is_none() || own == last {
             ledger.once((&what, value), report, async || Ok(Ok(store.set_state(name, value).await?))).await?;
         }
+    }
+    Ok(())
+}
+
+async fn add_engines(Haul { engines, report, .. }: &mut Haul, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    let store = ledger.store;
+    for (conversation, cli) in engines {
+        let what = format!("engine of {conversation}");
+        let last = ledger.version(&what).await?.filter(|last| !last.is_empty());
+        let change = async || {
+            let own = store.picks(conversation).await?;
+            // An engine that was chosen here stands, and so does one that a model was chosen for.
+            if own.backend != *cli && own.backend == last && own.model.is_none() {
+                store.set_picks(conversation, &Picks { backend: cli.clone(), ..own }).await?;
+            }
+            Ok(Ok(()))
+        };
+        ledger.once((&what, cli.as_deref().unwrap_or_default()), report, change).await?;
     }
     Ok(())
 }

@@ -1,21 +1,31 @@
-//! Merges the old program's core memory into the home's.
+//! Brings the old program's core memory into the home's.
+//!
+//! Two edited texts are never merged line by line: a wrong guess would put a fact under another person's name.
 
 use std::fs;
 use std::path::Path;
 
+use banto_core::crypto::sha256;
+use banto_memory::heading_level;
 use banto_store::files::replace_private;
 
-use super::files::unwritten;
+use super::files::{aside_of, unwritten};
 use super::haul::Report;
-use super::ledger::{Ledger, mark};
+use super::ledger::Ledger;
 use crate::config;
 use crate::fault::Fault;
 
-/// In the ledger: every line that has come over, each with its paragraph, and the bare lines of the last version.
-const EVER: &str = "core memory's lines";
-const LAST: &str = "core memory's last version";
+const WHAT: &str = "core memory";
 
-/// It gains the lines that it lacks, but none that came over before: those may have been changed or removed since.
+enum Plan<'a> {
+    Nothing,
+    /// The home's is empty, or unchanged since it came over.
+    Replace,
+    Append(&'a str),
+    /// Only a person can tell where the changes belong.
+    PutBeside,
+}
+
 pub async fn merge(from: &Path, to: &Path, ledger: &mut Ledger<'_>, report: &mut Report) -> Result<(), Fault> {
     let (old, own) = match [from, to].map(config::read) {
         [Ok(old), Ok(own)] => (old.unwrap_or_default(), own.unwrap_or_default()),
@@ -24,78 +34,82 @@ pub async fn merge(from: &Path, to: &Path, ledger: &mut Ledger<'_>, report: &mut
             return Ok(());
         }
     };
-    let (ever, last) =
-        (ledger.version(EVER).await?.unwrap_or_default(), ledger.version(LAST).await?.unwrap_or_default());
-    let paragraphs = Vec::from_iter(old.split("\n\n").map(|paragraph| paragraph.trim_matches('\n')));
-    let now = String::from_iter(paragraphs.iter().flat_map(|paragraph| paragraph.lines().map(mark)));
-    if now == last {
+    let (old, own, last) = (old.trim(), own.trim(), ledger.version(WHAT).await?);
+    if old.is_empty() || last == Some(version(old)) {
         return Ok(());
     }
-    // Without the count, every line would seem new once the first of its paragraph had changed.
-    let is_new = |paragraph: &str, line: &str| {
-        !ever.contains(&mark_in(paragraph, line))
-            && now.matches(&mark(line)).count() > last.matches(&mark(line)).count()
-    };
-    let write = || {
+    let mut write = || {
         fs::create_dir_all(to.with_file_name(""))?;
-        if own.trim().is_empty() && ever.is_empty() {
-            return replace_private(to, fs::read(from)?);
+        match plan(old, own, last.as_deref()) {
+            Plan::Nothing => Ok(()),
+            Plan::Replace => {
+                if !old.starts_with(own) {
+                    let aside = aside_of(to);
+                    fs::copy(to, &aside)?;
+                    report.differs(format!("Core memory has changed there. The earlier one is {}.", aside.display()));
+                }
+                replace_private(to, fs::read(from)?)
+            }
+            Plan::Append(added) => {
+                let has_crlf = fs::read(to).is_ok_and(|bytes| bytes.contains(&b'\r'));
+                let text = format!("{own}\n\n{added}\n");
+                replace_private(to, text.trim_start_matches('\n').replace('\n', if has_crlf { "\r\n" } else { "\n" }))
+            }
+            Plan::PutBeside => {
+                let beside = to.with_added_extension(format!("from-{}", ledger.program));
+                report.skipped.push(format!(
+                    "Core memory has changed there, and the home's is not the same as before. The home's stays in use; copy into it what you want from {}.",
+                    beside.display()
+                ));
+                if beside.exists() {
+                    fs::rename(&beside, aside_of(&beside))?;
+                }
+                replace_private(&beside, fs::read(from)?)
+            }
         }
-        let Some(merged) = merged(&own, &paragraphs, is_new) else { return Ok(()) };
-        let has_crlf = fs::read(to).is_ok_and(|bytes| bytes.contains(&b'\r'));
-        replace_private(to, merged.replace('\n', if has_crlf { "\r\n" } else { "\n" }))
     };
     write().map_err(|error| unwritten(to, &error))?;
-    let marks = paragraphs.iter().flat_map(|paragraph| paragraph.lines().map(|line| mark_in(paragraph, line)));
-    let unseen = String::from_iter(marks.filter(|mark| !ever.contains(mark)));
-    ledger.note(EVER, &(ever + &unseen)).await?;
-    ledger.note(LAST, &now).await
+    ledger.note(WHAT, &version(old)).await
 }
 
-/// A paragraph goes by its first line, since the same line may say something else in another.
-fn mark_in(paragraph: &str, line: &str) -> String {
-    mark(&format!("{}\n{line}", first_line(paragraph)))
+/// With the length, it shows whether a later text starts with this one.
+fn version(text: &str) -> String {
+    format!("{} {}", text.len(), sha256(text))
 }
 
-fn first_line(paragraph: &str) -> &str {
-    paragraph.lines().find(|line| !line.is_empty()).unwrap_or_default()
-}
-
-/// `None` if it gains nothing. New lines go into the paragraph that is most like theirs, or else into one at the end.
-fn merged(own: &str, paragraphs: &[&str], is_new: impl Fn(&str, &str) -> bool) -> Option<String> {
-    let own = Vec::from_iter(own.trim_end().split_terminator("\n\n").map(String::from));
-    let mut merged = own.clone();
-    for paragraph in paragraphs {
-        let (lines, is_new) = (Vec::from_iter(paragraph.lines()), |line: &str| is_new(paragraph, line));
-        let holds_it = |own: &String| Vec::from_iter(own.lines()).windows(lines.len()).any(|some| some == lines);
-        if !lines.iter().any(|line| is_new(line)) || own.iter().any(holds_it) {
-            continue;
-        }
-        let likeness = |own: &str| {
-            let shared = own.lines().filter(|line| lines.contains(line) && !is_new(line)).count();
-            let is_same = first_line(own) == first_line(paragraph);
-            let is_another = paragraphs.iter().any(|other| first_line(other) == first_line(own));
-            (is_same || (shared > 0 && !is_another)).then_some((is_same, shared))
-        };
-        match own.iter().enumerate().filter_map(|(at, own)| Some((likeness(own)?, at))).max() {
-            Some((_, at)) => merged[at] = extended(&merged[at], &lines, is_new),
-            None => merged.push(extended("", &lines, is_new)),
-        }
+fn plan<'a>(old: &'a str, own: &str, last: Option<&str>) -> Plan<'a> {
+    let is_untouched = match last {
+        Some(last) => last == version(own),
+        None => own.is_empty() || old.starts_with(&format!("{own}\n")),
+    };
+    if old == own {
+        return Plan::Nothing;
+    } else if is_untouched {
+        return Plan::Replace;
     }
-    (merged != own).then(|| merged.join("\n\n") + "\n")
+    let Some((start, added)) = last.map_or(Some(("", old)), |last| split_after(last, old)) else {
+        return Plan::PutBeside;
+    };
+    let ((heading, section), (heading_there, _)) = (last_section(own, added), last_section(start, added));
+    if last.is_some() && !own.is_empty() && heading != heading_there {
+        Plan::PutBeside
+    } else if format!("\n{section}\n").contains(&format!("\n{added}\n")) {
+        Plan::Nothing
+    } else {
+        Plan::Append(added)
+    }
 }
 
-/// A new line goes after the nearest one before it that `own` has, or else before the first that it has.
-fn extended(own: &str, lines: &[&str], is_new: impl Fn(&str) -> bool) -> String {
-    let mut extended = Vec::from_iter(own.lines());
-    let mut next = extended.iter().position(|own| lines.contains(own)).unwrap_or(0);
-    for line in lines {
-        if is_new(line) && !own.lines().any(|own| own == *line) {
-            extended.insert(next, line);
-            next += 1;
-        } else if let Some(further) = extended[next..].iter().position(|own| own == line) {
-            next += further + 1;
-        }
-    }
-    extended.join("\n")
+/// That version's text and the paragraphs after it. `None` if the text has changed in any other way.
+fn split_after<'a>(last: &str, text: &'a str) -> Option<(&'a str, &'a str)> {
+    let (start, rest) = text.split_at_checked(last.split_once(' ')?.0.parse().ok()?)?;
+    let (gap, added) = rest.split_once("\n\n")?;
+    (gap.trim().is_empty() && version(start) == last).then_some((start, added.trim_start_matches('\n')))
+}
+
+/// The heading that `added` would stand under at the end of the text, and all that follows that heading.
+fn last_section<'a>(text: &'a str, added: &str) -> (Option<&'a str>, &'a str) {
+    let level = heading_level(added).unwrap_or(usize::MAX);
+    let heading = text.lines().rfind(|line| heading_level(line).is_some_and(|own| own < level));
+    (heading, heading.and_then(|heading| text.rsplit_once(heading)).map_or(text, |(_, section)| section))
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use banto_core::crypto::sha256;
+use banto_memory::MemoryConfig;
 use banto_store::files::{CORE_MEMORY, replace_private};
 
 use super::core_memory;
@@ -15,6 +16,8 @@ use crate::config::{self, Config, dotenv};
 use crate::fault::Fault;
 
 const ENCRYPTION_KEY: &str = "ENCRYPTION_KEY";
+/// An import raises it to fit core memory, but the old program had no such setting, so the home's own stands.
+pub const MEMORY_ROOM: &str = "MEMORY_PROMPT_TOKENS";
 const FOLDER: &str = "a folder";
 
 pub fn destination(config: &Config, name: &Path) -> PathBuf {
@@ -26,7 +29,11 @@ pub fn clashes(haul: &Haul, config: &Config) -> Result<Vec<String>, Fault> {
     let (path, yaml) = (config.home.env_file(), haul.settings.yaml().map(Content::Text));
     let own = dotenv::parse(&config::read(&path)?.unwrap_or_default(), &path).unwrap_or_default();
     let variables = own.into_iter().filter(|own| haul.settings.get(&own.name).is_some_and(|new| new != own.text));
-    let files = haul.files.iter().map(|(name, content)| (destination(config, name), content));
+    let files = haul
+        .files
+        .iter()
+        .filter(|(name, _)| name != CORE_MEMORY)
+        .map(|(name, content)| (destination(config, name), content));
     let files = files
         .chain(yaml.iter().map(|yaml| (config.file.clone(), yaml)))
         .filter(|(to, content)| identity_of(to).is_ok_and(|present| identity(content).is_ok_and(|new| new != present)));
@@ -43,11 +50,15 @@ pub async fn add_settings(
     let before = dotenv::parse(&text, &path).unwrap_or_default();
     // Another key would make the home's sealed ones unreadable.
     let has_key = config.home.key_file().exists() || before.iter().any(|old| old.name == ENCRYPTION_KEY);
+    let room = config.memory.prompt_tokens;
     for (is_idle, (name, value)) in (settings.variables.iter().map(|each| (false, each)))
         .chain(settings.idle_variables.iter().map(|each| (true, each)))
     {
         let (what, version) = (format!("variable {name}"), sha256(value.as_bytes()));
-        if ledger.has(&what, &version).await? {
+        let is_chosen_here = name == MEMORY_ROOM
+            && room != MemoryConfig::DEFAULT_PROMPT_TOKENS
+            && !ledger.has(&what, &sha256(room.to_string())).await?;
+        if is_chosen_here || ledger.has(&what, &version).await? {
             continue;
         } else if is_idle || (has_key && name == ENCRYPTION_KEY) {
             text = text
@@ -132,14 +143,18 @@ fn identity_of(path: &Path) -> io::Result<String> {
     Ok(sha256(&start))
 }
 
+/// A free name to keep it under.
+pub fn aside_of(path: &Path) -> PathBuf {
+    let mut names = (1..).map(|count| path.with_added_extension(format!("before-import-{count}")));
+    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+}
+
 /// Returns where a different file that was there has gone.
 fn put(to: &Path, content: &Content, identity: &str) -> io::Result<Option<PathBuf>> {
     let aside = match identity_of(to) {
         Ok(present) if present == identity => return Ok(None),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
-        _ => (1..)
-            .map(|count| to.with_added_extension(format!("before-import-{count}")))
-            .find(|path| path.symlink_metadata().is_err()),
+        _ => Some(aside_of(to)),
     };
     fs::create_dir_all(to.with_file_name(""))?;
     let draft = to.with_added_extension("importing");

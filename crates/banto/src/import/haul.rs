@@ -26,8 +26,8 @@ pub struct Haul {
     pub kept_notes: Option<(String, Date)>,
     /// In order, within each conversation.
     pub runs: Vec<PastRun>,
-    /// `None` is the usual engine.
-    pub backends: Vec<(ConversationId, Option<String>)>,
+    /// The CLI of each channel's session, or `None` for the usual one.
+    pub engines: Vec<(ConversationId, Option<String>)>,
     pub followed: Vec<Place>,
     pub states: Vec<(String, String)>,
     pub deeds: Vec<PastDeed>,

@@ -1,6 +1,6 @@
 //! What has come over, noted in the store. So a later import neither doubles it, nor brings it back once it was changed or removed.
 
-use banto_core::crypto::{sha256, short_sha256};
+use banto_core::crypto::sha256;
 use banto_store::Store;
 
 use super::haul::Report;
@@ -48,9 +48,4 @@ impl Ledger<'_> {
         }
         Ok(())
     }
-}
-
-/// For what comes over a line or a paragraph at a time. Its version is the marks of those that have.
-pub fn mark(piece: &str) -> String {
-    short_sha256(piece.trim(), 6) + " "
 }

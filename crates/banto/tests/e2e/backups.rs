@@ -103,14 +103,15 @@ async fn the_first_release_s_home_knows_what_has_been_imported() {
     let model = FakeModel::echo();
     let banto = on_file(&model).without("ENCRYPTION_KEY");
     banto.run(&["restore", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/homes/0.1.0.tar.gz")]).await.ok();
-    banto.write("memory/core/memory.md", "Edited");
+    let edited = banto.read("memory/core/memory.md").trim().replace("水曜日", "木曜日");
+    banto.write("memory/core/memory.md", &edited);
     let [karakuri, old] = ["karakuri", "coding-agent"].map(|program| Installation::of(program, &banto));
     for untouched in [&karakuri, &old] {
         assert_has(&untouched.import(&banto).await, &["nothing was changed"]);
     }
     karakuri.edit("data/memory/core/memory.md", |text| text + "\n\nThe cat is in.\n");
     karakuri.import(&banto).await;
-    assert_eq!(banto.read("memory/core/memory.md"), "Edited\n\nThe cat is in.\n");
+    assert_eq!(banto.read("memory/core/memory.md"), edited + "\n\nThe cat is in.\n");
 
     old.sql("data/users.db", "UPDATE users SET is_active = 0 WHERE username = 'mika'");
     assert_has(&old.import(&banto).await, &["mika has changed since the last import: being active."]);
@@ -169,10 +170,20 @@ async fn a_home_with_nothing_in_it_is_neither_backed_up_nor_exported() {
         }
     }
     assert!(!banto.user_home().join("mistyped").exists());
+}
 
+#[tokio::test]
+async fn a_link_matters_to_a_backup_only_if_it_belongs_in_it() {
+    let model = FakeModel::echo();
+    let banto = on_file(&model);
     banto.ask("Hi").await.ok();
     std::os::unix::fs::symlink("../unmounted/models", banto.path("huggingface")).unwrap();
-    banto.run(&["backup"]).await.ok();
+    banto.write("../projects/large", "x");
+    let _ = fs::remove_dir(banto.path("workspace"));
+    std::os::unix::fs::symlink("../projects", banto.path("workspace")).unwrap();
+    banto.run(&["backup", "--without-workspace", "small.tar.gz"]).await.ok();
+    banto.run(&["--data-dir", "other", "restore", "small.tar.gz"]).await.ok();
+    assert!(!banto.user_home().join("other/workspace").exists());
     std::os::unix::fs::symlink("../unmounted/.env", banto.path(".env")).unwrap();
     let said = banto.run(&["backup"]).await;
     assert_eq!(said.code, Some(1));

@@ -10,6 +10,7 @@ use banto_memory::{CORE_SHARE, MemoryConfig};
 use banto_store::Kind;
 use banto_store::files::CORE_MEMORY;
 
+use super::files::MEMORY_ROOM;
 use super::folder::{Folder, day_in_name, text, time};
 use super::haul::{Haul, Record};
 use super::settings::Settings;
@@ -85,9 +86,9 @@ fn core_memory(folder: &Folder, data: &Path, haul: &mut Haul) {
     let size = banto_core::text::tokens(&text);
     if size > CORE_TOKENS {
         let room = size * 100 / CORE_SHARE;
-        haul.settings.assume(&[("MEMORY_PROMPT_TOKENS", &room.to_string())]);
+        haul.settings.assume(&[(MEMORY_ROOM, &room.to_string())]);
         haul.report.differs(format!(
-            "Core memory has about {size} tokens, so MEMORY_PROMPT_TOKENS is raised. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",
+            "Core memory has about {size} tokens, so MEMORY_PROMPT_TOKENS is raised to {room}, unless you have set it. With a TOKEN_BUDGET under {}, its middle may still be left out of prompts.",
             room * 4
         ));
     }

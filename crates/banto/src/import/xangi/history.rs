@@ -129,7 +129,7 @@ fn add_channel(channel: &str, turns: Vec<Turn>, live: Option<Live>, haul: &mut H
             format!("The session in {conversation}, because banto does not drive {cli}. Its history is here.")
         }));
     }
-    haul.backends.push((ConversationId::new(&conversation), (cli != usual).then(|| cli.clone())));
+    haul.engines.push((ConversationId::new(&conversation), (cli != usual).then(|| cli.clone())));
     let mut run = past_run(RunKind::report(), &conversation, Person::system(), "xangi's session", &session, last_at);
     // Nobody said this, so it is not shown as a message.
     run.new.input.duty = Some(Box::default());

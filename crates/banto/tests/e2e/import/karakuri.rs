@@ -115,12 +115,14 @@ async fn a_later_import_undoes_no_edit_of_core_memory() {
     old.import(&banto).await;
     assert_eq!(banto.read(FILE), format!("{}\n\nThe key is with Mio.\n", edited.trim()));
 
-    old.edit(&format!("data/{FILE}"), |text| {
-        text.replace("水曜日\r\n", "水曜日\r\n- 朝は九時から\r\n").replace("巻く", "巻く\r\n- 傘は貸す")
-    });
+    let merged = banto.read(FILE);
+    old.edit(&format!("data/{FILE}"), |text| text.replace("巻く", "巻く\r\n- 傘は貸す"));
+    assert_has(&old.import(&banto).await, &["The home's stays in use", "memory.md.from-karakuri"]);
+    banto.write(&format!("{FILE}.from-karakuri"), "Half copied");
+    old.edit(&format!("data/{FILE}"), |text| text.replace("傘", "本"));
     old.import(&banto).await;
-    let list = "# 店のこと\n- 朝は九時から\n- 定休日は木曜日\n- 柱時計のねじは毎週月曜に巻く\n- 傘は貸す\n\n";
-    assert!(banto.read(FILE).starts_with(list) && banto.read(FILE).ends_with("Mio.\n"), "{}", banto.read(FILE));
+    assert_eq!(banto.read(&format!("{FILE}.from-karakuri.before-import-1")), "Half copied");
+    assert_eq!(banto.read(FILE), merged);
 
     fs::remove_file(banto.path(FILE)).unwrap();
     old.edit(&format!("data/{FILE}"), |text| text + "\r\nThe cat is in.");
@@ -213,6 +215,18 @@ async fn a_long_core_memory_still_reaches_the_model() {
     assert_has(&old.import(&banto).await, &["MEMORY_PROMPT_TOKENS is raised"]);
     banto.ask("Hi").await.ok();
     assert!(paragraphs.iter().all(|paragraph| model.last().raw.contains(paragraph)));
+
+    let grow = async || {
+        old.edit("data/memory/core/memory.md", |text| text + "\n\nThe cat is in.");
+        old.import(&banto).await
+    };
+    assert_has(&grow().await, &["MEMORY_PROMPT_TOKENS was set in the home already"]);
+    for (file, own) in [(".env", "memory_prompt_tokens=0\n"), ("config.yaml", "memory: {prompt_tokens: 30000}\n")] {
+        banto.write(".env", "");
+        banto.write(file, own);
+        grow().await;
+        assert!(!banto.read(".env").contains("MEMORY_PROMPT_TOKENS"), "{file}");
+    }
 }
 
 #[tokio::test]
@@ -242,27 +256,39 @@ async fn imported_core_memory_is_searched_and_tidied() {
 }
 
 #[tokio::test]
-async fn core_memory_gains_what_is_new_there_in_its_place_and_nothing_else() {
+async fn no_line_of_core_memory_is_lost_or_put_under_another_heading() {
     const FILE: &str = "memory/core/memory.md";
-    // As first imported, as it is here and there later, and merged.
+    // As first imported, as it is here and there later, the outcome, and where the other text is kept.
     let cases = [
-        ["# Shop|- a|- b", "# Shop|- a", "# Store|- a|- b", "# Shop|# Store|- a"],
-        ["# Shop|- a", "# Mine|- a", "# Shop|- new|- a", "# Mine|- new|- a"],
-        ["# Shop|- a", "# Shop|- b|- a", "# Shop|- a|- b|- c", "# Shop|- b|- a|- c"],
-        ["Open.", "Open.||Never on Monday.", "Open.||on Monday.", "Open.||Never on Monday.||on Monday."],
-        ["# Ann|- tea", "# Ann|- tea", "# Ann|- tea||# Bob|- tea", "# Ann|- tea||# Bob|- tea"],
-        ["# Ann|- tea||# Bob|- tea", "# Ann|- tea", "# Ann|- tea||# Bob|- tea|- golf", "# Ann|- tea||- golf"],
-        ["One.||Two.", "Two.", "Two.||One.", "Two."],
+        ["# Ann|- a", "# Ann|- a", "# Ann|- a|- b", "# Ann|- a|- b", ""],
+        ["# Ann|- a|- b", "# Ann|- a|- b", "# Ann|- b||# Cy|- a", "# Ann|- b||# Cy|- a", "before-import-1"],
+        ["# Ann||- a", "# Ann||- a|- b", "# Ann||- a||# Bob||- a|- c", "# Ann||- a|- b||# Bob||- a|- c", ""],
+        ["Open.", "Never on Monday.", "Open.||on Monday.", "Never on Monday.||on Monday.", ""],
+        ["One.", "Two.||Three.", "One.||Two.", "Two.||Three.", ""],
+        ["One.||Two.", "One.", "One.||Two.||Three.", "One.||Three.", ""],
+        ["# Ann||# Bob", "# Ann", "# Ann||# Bob|- golf", "# Ann", "from-karakuri"],
+        ["# Ann", "# Ann||# Bob", "# Ann||- nuts", "# Ann||# Bob", "from-karakuri"],
+        ["# Ann", "# Ann||# Bob", "# Ann||## Food|- nuts", "# Ann||# Bob", "from-karakuri"],
+        ["# Ann||a||# Bob", "# Ann||a||# Bob||b", "# Ann||a||# Bob||a", "# Ann||a||# Bob||b||a", ""],
+        ["One.", "Two.", "One.||  - a|  - b", "Two.||  - a|  - b", ""],
+        ["a", "b", "あ||い", "b", "from-karakuri"],
+        ["One.", "One.", "", "One.", ""],
+        ["", "# Ann||- a", "# Bob||- a", "# Ann||- a||# Bob||- a", ""],
+        ["", "One.", "One.||Two.", "One.||Two.", ""],
     ];
-    for case in cases {
-        let [first, here, there, merged] = case.map(|text| text.replace('|', "\n") + "\n");
+    for case @ [.., kept] in cases {
+        let [first, here, there, merged, _] = case.map(|text| text.replace('|', "\n") + "\n");
         let banto = banto();
         let old = Installation::of("karakuri", &banto);
         old.edit(&format!("data/{FILE}"), |_| first);
         old.import(&banto).await;
         banto.write(FILE, &here);
-        old.edit(&format!("data/{FILE}"), |_| there);
+        old.edit(&format!("data/{FILE}"), |_| there.clone());
         old.import(&banto).await;
         assert_eq!(banto.read(FILE), merged, "{case:?}");
+        let mut others = files_in(&banto.path("memory/core"));
+        others.retain(|path, _| path.is_file() && *path != banto.path(FILE));
+        let other = (banto.path(&format!("{FILE}.{kept}")), if merged == here { there } else { here }.into_bytes());
+        assert_eq!(others, BTreeMap::from_iter((!kept.is_empty()).then_some(other)), "{case:?}");
     }
 }

@@ -165,11 +165,15 @@ async fn the_later_layout_comes_over_and_a_workspace_elsewhere_stays_in_use() {
     assert_has(&banto.read(".env"), &["\nAUTO_REPLY_CHANNELS=1400000000000000101\n", workspace.to_str().unwrap()]);
     assert_has(&banto.sql(&["SELECT body FROM picks"]).concat(), &["codex"]);
 
+    // What is picked here, the CLI that the session moves to there, and the pick then.
+    let cases = [
+        ("codex", None, "claude-code", "null|null|/shop"),
+        ("gemini", None, "codex", "gemini|null|/shop"),
+        ("codex", Some("mine"), "claude-code", "codex|mine|/shop"),
+    ];
     let mut there = "codex";
-    for (here, later, expected) in
-        [("codex", "claude-code", "null|null|/shop"), ("gemini", "codex", "gemini|mine|/shop")]
-    {
-        let own = json!({"backend": here, "model": "mine", "project": "/shop"});
+    for (backend, model, later, expected) in cases {
+        let own = json!({"backend": backend, "model": model, "project": "/shop"});
         banto.sql(&[&format!("UPDATE picks SET body = '{own}'")]);
         old.edit("../garden/.xangi/sessions.json", |text| text.replace(there, later));
         old.import(&banto).await;
